@@ -1,0 +1,30 @@
+"""The one error type that users see. Each front renders it once."""
+
+from enum import IntEnum
+
+
+class Fault(IntEnum):
+    """What went wrong, as the HTTP status that reports it."""
+
+    INVALID = 400
+    FORBIDDEN = 403
+    NOT_FOUND = 404
+    REFUSED = 409
+    TOO_LARGE = 413
+    BROKEN = 500
+    NO_SPACE = 507
+
+
+class MinionryError(Exception):
+    """What happened, and what to type or change next."""
+
+    def __init__(self, message: str, hint: str, fault: Fault = Fault.REFUSED) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.fault = fault
+
+
+def count(number: int, noun: str) -> str:
+    """`3 files`, or `1 file`."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"

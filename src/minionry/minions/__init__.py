@@ -1,0 +1,1 @@
+"""Minions: their lifecycle, transcripts and approvals."""

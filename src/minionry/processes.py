@@ -1,0 +1,114 @@
+"""Child processes: the environment that they get, and ending them with everything that they started."""
+
+import os
+import secrets
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+Environment = Mapping[str, str]
+
+TAG = "MINIONRY_PROCESS_TAG"
+LOW_PRIORITY = ("nice", "-n", "15")
+_GRACE_SECONDS = 1.0
+
+# Each of these would point a child at the caller's checkout instead of its own, or hand it the owner's access.
+_DROPPED = frozenset(
+    {
+        *("VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "UV_PROJECT", "UV_PROJECT_ENVIRONMENT", "PYTHONPATH"),
+        *("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_NAMESPACE"),
+        *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_IMPLICIT_WORK_TREE", "GIT_CONFIG"),
+        *("GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH"),
+        *("PWD", "OLDPWD", "INIT_CWD", "DIRENV_DIR", "DIRENV_FILE", "DIRENV_DIFF", "DIRENV_WATCHES"),
+        *("MINIONRY_TOKEN", "MINIONRY_DATABASE_URL", TAG),
+        *("MINIONRY_WORKSPACE", "MINIONRY_WORKSPACE_PORT", "MINIONRY_WORKSPACE_PORTS"),
+    }
+)
+
+
+def clean_environment(environment: Environment) -> dict[str, str]:
+    """The caller's environment, less what ties it to the caller's own checkout."""
+    cleaned = {name: value for name, value in environment.items() if name not in _DROPPED}
+    if (virtual := environment.get("VIRTUAL_ENV")) and "PATH" in cleaned:
+        unwanted = os.path.normpath(os.path.join(virtual, "bin"))
+        entries = cleaned["PATH"].split(os.pathsep)
+        cleaned["PATH"] = os.pathsep.join(entry for entry in entries if os.path.normpath(entry) != unwanted)
+    return cleaned
+
+
+def tagged(environment: Environment) -> dict[str, str]:
+    """An environment with a new tag, which every descendant inherits even if it leaves the process group."""
+    return {**environment, TAG: secrets.token_hex(12)}
+
+
+@dataclass(frozen=True)
+class ProcessTree:
+    """A child that leads its own session, and its descendants. It can be stored, and ended by a later daemon."""
+
+    pid: int
+    started: float
+    tag: str
+
+    @classmethod
+    def of(cls, pid: int, environment: Environment) -> "ProcessTree":
+        """Describe a child that was started with `start_new_session=True` and a `tagged` environment."""
+        try:
+            started = psutil.Process(pid).create_time()
+        except psutil.NoSuchProcess:
+            started = 0.0
+        return cls(pid, started, environment[TAG])
+
+    def members(self) -> list[psutil.Process]:
+        """The live processes of the tree. A pid that was reused since is not one of them."""
+        found: dict[int, psutil.Process] = {}
+        children: dict[int, list[psutil.Process]] = {}
+        session: list[psutil.Process] = []
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    continue
+                children.setdefault(process.ppid(), []).append(process)
+                if os.getsid(pid) == self.pid:
+                    session.append(process)
+                leads = pid == self.pid and process.create_time() == self.started
+                if leads or process.environ().get(TAG) == self.tag:
+                    found[pid] = process
+        # A session's id is not given out again while it has members, so one that is ours vouches for the rest.
+        if any(process.pid in found for process in session):
+            found.update((process.pid, process) for process in session)
+        waiting = list(found)
+        while waiting:
+            for child in children.pop(waiting.pop(), []):
+                found[child.pid] = child
+                waiting.append(child.pid)
+        return list(found.values())
+
+    def end(self) -> None:
+        """TERM every member, then KILL what is left. Blocks for a second or so; the parent still reaps its child."""
+        for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
+            members = self.members()
+            if not members:
+                return
+            for process in members:
+                with suppress(psutil.Error):
+                    process.send_signal(number)
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while any(map(_alive, members)) and time.monotonic() < deadline:
+                time.sleep(0.01)
+            if number == signal.SIGTERM:
+                # A survivor may have lost its parent, and with it the only sign that it is ours.
+                for process in filter(_alive, members):
+                    with suppress(psutil.Error):
+                        process.kill()
+
+
+def _alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

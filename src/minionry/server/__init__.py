@@ -1,0 +1,1 @@
+"""The HTTP front: routes, authentication and the daemon process."""
