@@ -1,0 +1,73 @@
+"""Which agents there are, and making one. The rest of Minionry needs only this and the Protocol."""
+
+import asyncio
+from contextlib import suppress
+
+from minionry.agents.diagnosis import Diagnosis, diagnose
+from minionry.agents.protocol import Agent, Launch
+from minionry.agents.recipes import KNOWN, SHELL, Recipe, find_program, locate, names, recipe_for
+from minionry.agents.shell import ShellAgent
+from minionry.config import UserConfig
+from minionry.errors import MinionryError
+from minionry.processes import Environment
+
+__all__ = ["SETTINGS_PATHS", "SHELL", "Diagnosis", "choose", "create", "diagnose", "open_command"]
+
+# Files and folders whose contents can grant an agent permissions, or make it run a command when it starts.
+SETTINGS_PATHS = frozenset(
+    {
+        *(".claude", ".claude.json", ".claude-plugin", ".mcp.json"),
+        *(".codex", ".agents", ".gemini", ".qwen"),
+        *(".opencode", "opencode.json", "opencode.jsonc"),
+    }
+)
+
+
+def choose(name: str | None, config: UserConfig, environment: Environment) -> str:
+    """The agent asked for, else the configured default, else the first that is installed."""
+    if name := name or config.default_agent:
+        if name != SHELL:
+            locate(recipe_for(name, config), environment)
+        return name
+    # Never `shell`, which would run a prompt in prose as a command.
+    for candidate in names(config):
+        with suppress(MinionryError):
+            return choose(candidate, config, environment)
+    without_agent = "or run shell commands with --agent shell"
+    for recipe in KNOWN.values():
+        if recipe.own_program and find_program(recipe.own_program, environment):
+            try:
+                return choose(recipe.name, config, environment)
+            except MinionryError as error:
+                raise MinionryError(error.message, f"{error.hint}   ({without_agent})") from None
+    raise MinionryError(
+        f"no coding agent is installed (looked for {', '.join(names(config))})",
+        f"npm install -g {KNOWN['claude'].package}   (minionry doctor lists the others; {without_agent})",
+    )
+
+
+async def create(name: str, config: UserConfig, launch: Launch) -> Agent:
+    """A conversation with the agent. No process starts before its first prompt."""
+    if name == SHELL:
+        return ShellAgent(launch, config.agents[SHELL].env if SHELL in config.agents else {})
+    return await asyncio.to_thread(_acp_agent, recipe_for(name, config), launch)
+
+
+def _acp_agent(recipe: Recipe, launch: Launch) -> Agent:
+    # The library takes half a second and 30 MB to import, which an idle daemon should not pay.
+    from minionry.agents.acp.agent import AcpAgent
+
+    return AcpAgent(recipe, launch)
+
+
+def open_command(name: str, config: UserConfig, session: str | None, environment: Environment) -> list[str]:
+    """What continues a conversation in the agent's own interface, when run in the conversation's directory."""
+    if name not in KNOWN:
+        raise MinionryError(f'agent "{name}" has no interface of its own to open', "minionry minion send NAME TEXT")
+    if session is None:
+        raise MinionryError("there is no conversation to open yet", "start one: minionry minion send NAME TEXT")
+    recipe = recipe_for(name, config)
+    program, *arguments = recipe.resume
+    if found := find_program(program, {**environment, **recipe.env}):
+        return [found, *arguments, session]
+    raise MinionryError(f"{program} is not on PATH", f"npm install -g {recipe.package}")

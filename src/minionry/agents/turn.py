@@ -1,0 +1,53 @@
+"""What the turns of every agent share: a reply of bounded size, and being cancelled from outside."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+from minionry.agents.protocol import Launch, Text
+
+MAX_REPLY_CHARACTERS = 8_000_000
+_TAIL_CHARACTERS = 100_000
+
+
+class ReplyText:
+    """Streams a turn's text and keeps it. Past the limit only the end is kept, which is where errors are."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._on_update = launch.on_update
+        self._pieces: list[str] = []
+        self._room = MAX_REPLY_CHARACTERS - _TAIL_CHARACTERS
+        self._tail = ""
+        self._left_out = 0
+
+    async def add(self, text: str) -> None:
+        head, rest = text[: self._room], text[self._room :]
+        self._room -= len(head)
+        if rest:
+            self._left_out += max(0, len(self._tail) + len(rest) - _TAIL_CHARACTERS)
+            self._tail = (self._tail + rest)[-_TAIL_CHARACTERS:]
+        if head:
+            self._pieces.append(head)
+            await self._on_update(Text(head))
+
+    async def finish(self) -> str:
+        """Send what was held back, and return the whole reply."""
+        note = f"\n[{self._left_out:,} characters left out]\n" if self._left_out else ""
+        end, self._tail, self._left_out = note + self._tail, "", 0
+        if end:
+            self._pieces.append(end)
+            await self._on_update(Text(end))
+        return "".join(self._pieces)
+
+
+async def run_until(stop: asyncio.Event, work: Coroutine[Any, Any, None]) -> None:
+    """Run `work`, and cancel it if `stop` is set first."""
+    working, stopping = asyncio.create_task(work), asyncio.create_task(stop.wait())
+    try:
+        await asyncio.wait((working, stopping), return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        stopping.cancel()
+        working.cancel()
+        await asyncio.wait((working,))
+    if not working.cancelled():
+        working.result()
