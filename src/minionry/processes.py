@@ -4,7 +4,7 @@ import os
 import secrets
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -24,6 +24,7 @@ _DROPPED = frozenset(
         *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_IMPLICIT_WORK_TREE", "GIT_CONFIG"),
         *("GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH"),
         *("PWD", "OLDPWD", "INIT_CWD", "DIRENV_DIR", "DIRENV_FILE", "DIRENV_DIFF", "DIRENV_WATCHES"),
+        *("CLAUDECODE", "CLAUDE_PROJECT_DIR", "CLAUDE_CODE_SSE_PORT", "GEMINI_CLI_IDE_WORKSPACE_PATH"),
         *("MINIONRY_TOKEN", "MINIONRY_DATABASE_URL", TAG),
         *("MINIONRY_WORKSPACE", "MINIONRY_WORKSPACE_PORT", "MINIONRY_WORKSPACE_PORTS"),
     }
@@ -62,36 +63,42 @@ class ProcessTree:
             started = 0.0
         return cls(pid, started, environment[TAG])
 
-    def members(self) -> list[psutil.Process]:
-        """The live processes of the tree. A pid that was reused since is not one of them."""
-        found: dict[int, psutil.Process] = {}
-        children: dict[int, list[psutil.Process]] = {}
+    def members(self, known: Iterable[psutil.Process] = ()) -> list[psutil.Process]:
+        """The live processes of the tree, with any `known` to be in it. A pid that was reused since is not one."""
+        waiting = list(filter(_alive, known))
+        followers: dict[int, list[psutil.Process]] = {}  # by the pid of their parent, and of their session's leader
         session: list[psutil.Process] = []
         for pid in psutil.pids():
+            # A daemon that an agent restarted bears that agent's tag.
+            if pid == os.getpid():
+                continue
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
                 if process.status() == psutil.STATUS_ZOMBIE:
                     continue
-                children.setdefault(process.ppid(), []).append(process)
-                if os.getsid(pid) == self.pid:
+                leader = os.getsid(pid)
+                for followed in (process.ppid(), leader):
+                    followers.setdefault(followed, []).append(process)
+                if leader == self.pid:
                     session.append(process)
                 leads = pid == self.pid and process.create_time() == self.started
                 if leads or process.environ().get(TAG) == self.tag:
-                    found[pid] = process
+                    waiting.append(process)
         # A session's id is not given out again while it has members, so one that is ours vouches for the rest.
-        if any(process.pid in found for process in session):
-            found.update((process.pid, process) for process in session)
-        waiting = list(found)
+        if not set(session).isdisjoint(waiting):
+            waiting += session
+        found: dict[int, psutil.Process] = {}
         while waiting:
-            for child in children.pop(waiting.pop(), []):
-                found[child.pid] = child
-                waiting.append(child.pid)
+            process = waiting.pop()
+            found[process.pid] = process
+            waiting += followers.pop(process.pid, [])
         return list(found.values())
 
-    def end(self) -> None:
+    def end(self, known: Iterable[psutil.Process] = ()) -> None:
         """TERM every member, then KILL what is left. Blocks for a second or so; the parent still reaps its child."""
         for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
-            members = self.members()
+            # A survivor may have lost its parent, and with it the only sign that it is ours.
+            known = members = self.members(known)
             if not members:
                 return
             for process in members:
@@ -100,11 +107,16 @@ class ProcessTree:
             deadline = time.monotonic() + _GRACE_SECONDS
             while any(map(_alive, members)) and time.monotonic() < deadline:
                 time.sleep(0.01)
-            if number == signal.SIGTERM:
-                # A survivor may have lost its parent, and with it the only sign that it is ours.
-                for process in filter(_alive, members):
-                    with suppress(psutil.Error):
-                        process.kill()
+
+
+def session_members(leader: int) -> list[psutil.Process]:
+    """The processes in a child's session. Ask at once when it exits, before its pid can be given out again."""
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if os.getsid(pid) == leader:
+                found.append(psutil.Process(pid))
+    return found
 
 
 def _alive(process: psutil.Process) -> bool:

@@ -25,7 +25,7 @@ _ON_REQUEST = ("gemini", "opencode", "qwen")
 # A model that each agent offers and does not start with, and its name in requests.
 OTHER_MODEL = {
     "claude": ("haiku", "haiku"),
-    "codex": ("gpt-5.5", "gpt-5.5"),
+    "codex": ("gpt-6.1-sol", "gpt-6.1-sol"),
     "gemini": ("gemini-2.5-pro", "gemini-2.5-pro"),
     "opencode": ("scripted/second", "second"),
     "qwen": ("second", "second"),

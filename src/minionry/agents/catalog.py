@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from minionry.agents.diagnosis import Diagnosis, diagnose
 from minionry.agents.protocol import Agent, Launch
-from minionry.agents.recipes import KNOWN, SHELL, Recipe, find_program, locate, names, recipe_for
+from minionry.agents.recipes import KNOWN, SHELL, Recipe, find_program, locate, names, own_interface, recipe_for
 from minionry.agents.shell import ShellAgent
 from minionry.config import UserConfig
 from minionry.errors import MinionryError
@@ -35,7 +35,7 @@ def choose(name: str | None, config: UserConfig, environment: Environment) -> st
             return choose(candidate, config, environment)
     without_agent = "or run shell commands with --agent shell"
     for recipe in KNOWN.values():
-        if recipe.own_program and find_program(recipe.own_program, environment):
+        if recipe.bundled and find_program(recipe.name, environment):
             try:
                 return choose(recipe.name, config, environment)
             except MinionryError as error:
@@ -67,7 +67,9 @@ def open_command(name: str, config: UserConfig, session: str | None, environment
     if session is None:
         raise MinionryError("there is no conversation to open yet", "start one: minionry minion send NAME TEXT")
     recipe = recipe_for(name, config)
-    program, *arguments = recipe.resume
-    if found := find_program(program, {**environment, **recipe.env}):
-        return [found, *arguments, session]
-    raise MinionryError(f"{program} is not on PATH", f"npm install -g {recipe.package}")
+    program, *arguments = own_interface(recipe, environment)
+    if not (found := find_program(program, {**environment, **recipe.env})):
+        raise MinionryError(f"{program} is not on PATH", f"npm install -g {recipe.package}")
+    # The agent's `env` may say where it keeps its conversations.
+    settings = ["/usr/bin/env", *(f"{key}={value}" for key, value in recipe.env.items())] if recipe.env else []
+    return [*settings, found, *arguments, *recipe.resume, session]

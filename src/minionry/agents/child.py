@@ -13,15 +13,18 @@ import struct
 import subprocess
 import termios
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import IO
 
+import psutil
+
 from minionry.errors import MinionryError
-from minionry.processes import Environment, ProcessTree, tagged
+from minionry.processes import Environment, ProcessTree, session_members, tagged
 
 _CHUNK_BYTES = 65_536
+_MAX_CAPTURE_BYTES = 16_000_000
 _Started = tuple[subprocess.Popen[bytes], ProcessTree]
 
 
@@ -57,7 +60,7 @@ class Output:
 
     async def _readable(self) -> None:
         ready: asyncio.Future[int] = self._loop.create_future()
-        self._loop.add_reader(self._pipe, lambda: ready.done() or ready.set_result(0))
+        self._loop.add_reader(self._pipe, lambda: None if ready.done() else ready.set_result(0))
         try:
             await asyncio.wait((ready, self._exited), return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -84,10 +87,17 @@ class Output:
 
 
 class Child:
-    def __init__(self, process: subprocess.Popen[bytes], tree: ProcessTree, exited: asyncio.Future[int]) -> None:
+    def __init__(
+        self,
+        process: subprocess.Popen[bytes],
+        tree: ProcessTree,
+        exited: asyncio.Future[int],
+        orphans: list[psutil.Process],
+    ) -> None:
         assert process.stdout is not None
         self.tree = tree
         self.exited = exited
+        self._orphans = orphans  # what was left in its session when it exited, which may bear no other sign
         self.stdin = process.stdin
         self.stdout = Output(process.stdout, exited)
         self.stderr = Output(process.stderr, exited) if process.stderr else None
@@ -98,6 +108,7 @@ class Child:
         started: Future[_Started] = Future()
         exited: Future[int] = Future()
         exited.set_running_or_notify_cancel()
+        orphans: list[psutil.Process] = []
 
         def run() -> None:
             try:
@@ -110,7 +121,9 @@ class Child:
                 started.set_result((process, tree))
             else:
                 tree.end()
-            exited.set_result(process.wait())
+            status = process.wait()
+            orphans.extend(session_members(process.pid))
+            exited.set_result(status)
 
         threading.Thread(target=run, name="agent process", daemon=True).start()
         try:
@@ -119,25 +132,29 @@ class Child:
             if not started.cancel() and started.exception() is None:
                 await asyncio.to_thread(started.result()[1].end)
             raise
-        return cls(process, tree, asyncio.wrap_future(exited))
+        return cls(process, tree, asyncio.wrap_future(exited), orphans)
+
+    async def left_something(self) -> bool:
+        """Whether anything that it started still runs."""
+        return bool(await asyncio.to_thread(self.tree.members, self._orphans))
 
     async def end(self) -> None:
         """End it and all that it started."""
-        await _in_own_thread(self.tree)
+        await _in_own_thread(lambda: self.tree.end(self._orphans))
         await asyncio.wait((self.exited,), timeout=1)
         self.stdout.close()
         if self.stderr:
             self.stderr.close()
 
 
-async def _in_own_thread(tree: ProcessTree) -> None:
+async def _in_own_thread(end: Callable[[], None]) -> None:
     # Ending mostly waits. In the loop's small shared pool, twenty cancellations would wait for one another.
     ended: Future[None] = Future()
     ended.set_running_or_notify_cancel()
 
     def run() -> None:
         try:
-            tree.end()
+            end()
         finally:
             ended.set_result(None)
 
@@ -167,15 +184,35 @@ def _spawn(command: Sequence[str], directory: Path, environment: Environment, du
     return process, ProcessTree.of(process.pid, environment)
 
 
-def require_directory(directory: Path) -> None:
-    """Raise unless a process can run in the directory."""
+def require_directory(directory: Path) -> tuple[int, int]:
+    """Raise unless a process can run in the directory. Returns what tells it from a later one of the same name."""
     try:
-        os.stat(os.path.join(directory, "."))
+        found = os.stat(os.path.join(directory, "."))
     except OSError as error:
         reason = "no longer exists" if error.errno == errno.ENOENT else f"cannot be entered: {error.strerror}"
         raise MinionryError(
             f"the working directory {directory} {reason}", "bring it back, or start a new minion elsewhere"
         ) from error
+    return found.st_dev, found.st_ino
+
+
+async def capture(command: Sequence[str], directory: Path, environment: Environment) -> tuple[int, str, str]:
+    """The exit status, output and errors of a short command. Nothing that it started outlives the call."""
+
+    async def everything(output: Output | None) -> str:
+        data = bytearray()
+        while output and (piece := await output.read()):
+            data += piece[: _MAX_CAPTURE_BYTES - len(data)]
+        return data.decode(errors="replace")
+
+    child = await Child.start(command, directory, environment, duplex=True)
+    try:
+        if child.stdin:
+            child.stdin.close()
+        output, errors = await asyncio.gather(everything(child.stdout), everything(child.stderr))
+        return await asyncio.shield(child.exited), output, errors
+    finally:
+        await child.end()
 
 
 def describe_exit(status: int) -> str:

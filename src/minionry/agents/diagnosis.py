@@ -1,15 +1,26 @@
 """Whether each agent is installed and logged in, and what to type if it is not."""
 
+import asyncio
+import re
+import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
-from minionry.agents.recipes import locate, names, recipe_for
+from minionry.agents.child import capture
+from minionry.agents.recipes import Recipe, find_program, locate, login_hint, names, recipe_for
 from minionry.config import UserConfig
 from minionry.errors import MinionryError
 from minionry.processes import Environment
 
+ANSWER_SECONDS = 30.0
+_NODE_SECONDS = 5.0
+
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """An agent is ready for use when `fix` is None."""
+
     name: str
     installed: bool
     logged_in: bool | None  # None: there is no way to tell without a prompt
@@ -18,12 +29,53 @@ class Diagnosis:
 
 
 def diagnose(config: UserConfig, environment: Environment) -> list[Diagnosis]:
-    return [_diagnose(name, config, environment) for name in names(config)]
+    """Start every installed agent at once and ask it. Blocks for a few seconds, and at most about forty."""
+
+    async def everyone(directory: Path) -> list[Diagnosis]:
+        return await asyncio.gather(*(_diagnose(name, config, directory, environment) for name in names(config)))
+
+    with tempfile.TemporaryDirectory(prefix="minionry-doctor-") as directory:
+        return asyncio.run(everyone(Path(directory)))
 
 
-def _diagnose(name: str, config: UserConfig, environment: Environment) -> Diagnosis:
+async def _diagnose(name: str, config: UserConfig, directory: Path, environment: Environment) -> Diagnosis:
     try:
-        command = locate(recipe_for(name, config), environment)
+        recipe = recipe_for(name, config)
+        command = locate(recipe, environment)
     except MinionryError as error:
         return Diagnosis(name, False, None, error.message, error.hint)
-    return Diagnosis(name, True, None, command[0], None)
+    environment = {**environment, **recipe.env}
+
+    node = await _node_version(directory, environment) if _runs_on_node(recipe, command[0]) else None
+    if recipe.node and node is not None and node < recipe.node:
+        found = f"Node {node} is first on PATH" if node else "there is no node on PATH"
+        fix = f"install Node {recipe.node} or newer, then: npm install -g {recipe.package}"
+        return Diagnosis(name, True, None, f"needs Node {recipe.node} or newer, and {found}", fix)
+
+    from minionry.agents.acp.login import probe  # slow, and needless where no agent is installed
+
+    try:
+        version, logged_in = await probe(recipe, command, directory, environment, ANSWER_SECONDS)
+    except MinionryError as error:
+        fix = f"npm install -g {recipe.package}" if recipe.package else f"correct [agents.{name}] in config.toml"
+        return Diagnosis(name, True, None, error.message, fix)
+    state = {True: "logged in", False: "not logged in", None: "login not known"}[logged_in]
+    detail = ", ".join(filter(None, (version and f"version {version}", f"Node {node}" if node else "", state)))
+    return Diagnosis(name, True, logged_in, detail, login_hint(recipe, environment) if logged_in is False else None)
+
+
+def _runs_on_node(recipe: Recipe, program: str) -> bool:
+    """Not so for a build that carries its own Node, or names one by its full path."""
+    with suppress(OSError), open(program, "rb") as file:
+        return bool(recipe.node and re.match(rb"#!\S*/env .*\bnode\b", file.readline(200)))
+    return False
+
+
+async def _node_version(directory: Path, environment: Environment) -> int:
+    """The major version, or 0 if there is no Node that works."""
+    if node := find_program("node", environment):
+        with suppress(MinionryError, TimeoutError):
+            _, output, _ = await asyncio.wait_for(capture([node, "--version"], directory, environment), _NODE_SECONDS)
+            if found := re.match(r"v(\d+)", output):
+                return int(found[1])
+    return 0

@@ -74,12 +74,13 @@ class Launch:
     on_update: Callable[[Text | ToolCall], Awaitable[None]]
     on_permission: Callable[[ToolCall], Awaitable[bool]]  # cancelled if the turn ends first
     on_process: Callable[[ProcessTree], Awaitable[None]]  # a process was started
-    on_session: Callable[[str], Awaitable[None]]  # the conversation has this id, to be passed as `session` next time
+    on_session: Callable[[str], Awaitable[None]]  # once the agent first answers: the id to pass as `session` next time
     session: str | None = None
     instructions: str = ""  # the role, given once at the start of a conversation; `shell` ignores it
     model: str | None = None
     mode: str | None = None  # None: the agent's mode that sends its approvals to us
     git_directories: tuple[Path, ...] = ()  # what a sandboxed agent must be able to write to in order to commit
+    dollars_spent: float | None = None  # by `session` so far; without it, the first turn's cost is not known
 
 
 class Agent(Protocol):

@@ -1,6 +1,7 @@
 """What is known of each agent that needs no configuration: how to start it, install it and log in to it."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -17,9 +18,10 @@ class Recipe:
     name: str
     command: tuple[str, ...]
     package: str | None = None  # on npm
-    login: str | None = None  # what to type in order to log in
-    own_program: str | None = None  # the agent's own interface, where `command` is only an adapter for it
-    resume: tuple[str, ...] = ()  # followed by a session id, opens it in the agent's own interface
+    login: tuple[str, ...] | None = None  # the arguments with which its own interface logs in
+    resume: tuple[str, ...] = ()  # the arguments, before a session id, with which its own interface opens that
+    bundled: str | None = None  # where `command` is only an adapter: the argument that runs its copy of the agent
+    sandboxed: bool = False  # it can write outside its directory only where it is told that it may
     asking_mode: str | None = None  # the mode in which it sends its approvals to us
     node: int | None = None  # the oldest Node that it runs on
     env: Mapping[str, str] = field(default_factory=dict)
@@ -33,9 +35,9 @@ KNOWN = {
             "claude",
             ("claude-agent-acp",),
             package="@agentclientprotocol/claude-agent-acp",
-            login="claude auth login",
-            own_program="claude",
-            resume=("claude", "--resume"),
+            login=("auth", "login"),
+            resume=("--resume",),
+            bundled="--cli",
             asking_mode="default",
             node=22,
         ),
@@ -43,18 +45,20 @@ KNOWN = {
             "codex",
             ("codex-acp",),
             package="@agentclientprotocol/codex-acp",
-            login="codex login",
-            own_program="codex",
-            resume=("codex", "resume"),
-            asking_mode="workspace-write",
+            login=("login",),
+            resume=("resume",),
+            bundled="cli",
+            sandboxed=True,
+            # In "workspace-write" it edits without asking, even the files that Minionry must always ask about.
+            asking_mode="read-only",
             node=22,
         ),
         Recipe(
             "gemini",
             ("gemini", "--acp"),
             package="@google/gemini-cli",
-            login="gemini",
-            resume=("gemini", "--resume"),
+            login=(),
+            resume=("--resume",),
             asking_mode="default",
             node=20,
         ),
@@ -62,15 +66,15 @@ KNOWN = {
             "opencode",
             ("opencode", "acp"),
             package="opencode-ai",
-            login="opencode auth login",
-            resume=("opencode", "--session"),
+            login=("auth", "login"),
+            resume=("--session",),
         ),
         Recipe(
             "qwen",
             ("qwen", "--acp"),
             package="@qwen-code/qwen-code",
-            login="qwen",
-            resume=("qwen", "--resume"),
+            login=(),
+            resume=("--resume",),
             asking_mode="default",
             node=22,
         ),
@@ -121,6 +125,20 @@ def locate(recipe: Recipe, environment: Environment) -> list[str]:
             f"install it, or correct the command under [agents.{recipe.name}] in config.toml",
         )
     install = f"npm install -g {recipe.package}"
-    if recipe.own_program and find_program(recipe.own_program, environment):
+    if recipe.bundled and find_program(recipe.name, environment):
         raise MinionryError(f"{recipe.name} is installed, but not {program}, the adapter that drives it", install)
     raise MinionryError(f"{recipe.name} is not installed: {program} is not on PATH", install)
+
+
+def own_interface(recipe: Recipe, environment: Environment) -> list[str]:
+    """The command for a known agent's own interface: the user's copy, else the one that came with the adapter."""
+    if recipe.bundled and not find_program(recipe.name, {**environment, **recipe.env}):
+        return [*recipe.command, recipe.bundled]
+    return [recipe.name]
+
+
+def login_hint(recipe: Recipe, environment: Environment) -> str:
+    if recipe.login is None:
+        return f"log in to it, or give its key as env under [agents.{recipe.name}] in config.toml"
+    command = shlex.join([*own_interface(recipe, environment), *recipe.login])
+    return command if recipe.login else f"{command}   (then /auth)"

@@ -19,7 +19,7 @@ class ShellAgent:
     def __init__(self, launch: Launch, env: Environment) -> None:
         self._launch = launch
         self._environment = {**launch.environment, **env}
-        self._children: list[Child] = []  # of past turns too, which may have left something in the background
+        self._children: list[Child] = []  # also those of past turns that left something in the background
         self._one_turn = asyncio.Lock()
         self._stop = asyncio.Event()
 
@@ -69,7 +69,7 @@ class ShellAgent:
             try:
                 await run_until(self._stop, work())
             finally:
-                if child and status is None:
+                if child and (status is None or not await child.left_something()):
                     await child.end()
                     self._children.remove(child)
         return status

@@ -40,7 +40,7 @@ class ReplyText:
         return "".join(self._pieces)
 
 
-async def run_until(stop: asyncio.Event, work: Coroutine[Any, Any, None]) -> None:
+async def run_until(stop: asyncio.Event, work: Coroutine[Any, Any, object]) -> None:
     """Run `work`, and cancel it if `stop` is set first."""
     working, stopping = asyncio.create_task(work), asyncio.create_task(stop.wait())
     try:
