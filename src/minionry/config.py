@@ -52,11 +52,12 @@ class AgentConfig(_Table):
 class UserConfig(_Table):
     default_agent: Text | None = None
     permissions: Permissions = Permissions.EDITS
-    max_workspaces: int = Field(1000, ge=1)
+    max_workspaces: int = Field(default=1000, ge=1)
     allowed_roots: list[Annotated[Text, AfterValidator(_absolute)]] = []
-    trash_days: float = Field(30, gt=0)
-    idle_hours: float = Field(72, gt=0)
-    min_free_gb: float = Field(2, ge=0)
+    agent_idle_minutes: float = Field(default=10, gt=0)
+    trash_days: float = Field(default=30, gt=0)
+    idle_hours: float = Field(default=72, gt=0)
+    min_free_gb: float = Field(default=2, ge=0)
     agents: dict[str, AgentConfig] = {}
 
 
@@ -65,9 +66,9 @@ class ProjectConfig(_Table):
     teardown: Command = ""
     check: Command = ""
     setup_inputs: list[Text] = []
-    setup_timeout: float = Field(1800, gt=0, le=86_400)
-    spares: int = Field(2, ge=0, le=100)
-    ports: int = Field(1, ge=0, le=100)
+    setup_timeout: float = Field(default=1800, gt=0, le=86_400)
+    spares: int = Field(default=2, ge=0, le=100)
+    ports: int = Field(default=1, ge=0, le=100)
     worktrees_dir: Text | None = None
     skip_lfs: bool = False
 

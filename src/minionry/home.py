@@ -18,10 +18,10 @@ class Home:
         self.database = os.path.join(self.root, "minionry.db")
         self.token = os.path.join(self.root, "token")
         self.address = os.path.join(self.root, "daemon.json")
-        self.logs = os.path.join(self.root, "logs")
+        self.log = os.path.join(self.root, "logs", "daemon.log")
         self.worktrees = os.path.join(self.root, "worktrees")
         self.trash = os.path.join(self.root, "trash")
 
     def create(self) -> None:
         os.makedirs(self.root, mode=0o700, exist_ok=True)
-        os.makedirs(self.logs, mode=0o700, exist_ok=True)
+        os.makedirs(os.path.dirname(self.log), mode=0o700, exist_ok=True)

@@ -1,0 +1,7 @@
+"""`python -m minionry`."""
+
+import sys
+
+from minionry.cli.main import main
+
+sys.exit(main())

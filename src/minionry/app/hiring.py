@@ -1,0 +1,115 @@
+"""Making minions together with where they work: `minion new` and `run`."""
+
+import asyncio
+
+from pydantic import BaseModel
+
+from minionry.app import removing
+from minionry.app.services import App
+from minionry.errors import Fault, MinionryError, count
+from minionry.git import changes
+from minionry.minions.conversation import Conversation
+from minionry.minions.records import Minion
+from minionry.minions.service import Traits
+from minionry.minions.surroundings import usable_directory
+from minionry.workspaces.projects import Place
+from minionry.workspaces.records import slug, unused_name
+from minionry.workspaces.service import NotedWorkspace, Start
+
+
+class NotedMinion(Minion):
+    notes: list[str]
+
+
+class Job(BaseModel):
+    """One prompt of a run. If it could not start, it has only a name and an error."""
+
+    name: str
+    minion: Minion | None = None
+    workspace: NotedWorkspace | None = None
+    turn: int | None = None
+    error: str | None = None
+    hint: str | None = None
+
+
+class Run(BaseModel):
+    jobs: list[Job]
+    notes: list[str]
+    after: int  # the run's events all come after this one
+
+
+async def new_minion(
+    app: App, place: Place, name: str, traits: Traits, directory: str | None, worktree: bool
+) -> NotedMinion:
+    if worktree and directory:
+        message = "a minion works either in a new worktree or in a directory that you name"
+        raise MinionryError(message, "leave out --worktree or --dir", Fault.INVALID)
+    environment = place.git.environment
+    app.minions.require_free(place.project.id, name)
+    agent = await asyncio.to_thread(app.minions.choose_agent, traits, environment)
+    if worktree:
+        start = await asyncio.to_thread(app.workspaces.start, place)
+        conversation, workspace = await _in_new_workspace(app, place, start, name, traits, agent)
+        return NotedMinion(**dict(conversation.minion), notes=workspace.notes)
+    text = directory or str(place.top)
+    found = await asyncio.to_thread(usable_directory, app.workspaces, text, place.directory, environment)
+    conversation = await app.minions.create(place.project.id, name, traits, agent, found)
+    return NotedMinion(**dict(conversation.minion), notes=[])
+
+
+async def run(app: App, place: Place, prompts: list[str], traits: Traits, start: Start) -> Run:
+    """Start a minion in a workspace of its own for each prompt. None waits for another's workspace."""
+    project = place.project.id
+    agent = await asyncio.to_thread(app.minions.choose_agent, traits, place.git.environment)
+    after = await asyncio.to_thread(app.store.last_event)
+    taken = await asyncio.to_thread(app.workspaces.branch_names, place.git)
+    taken |= app.minions.names(project) | app.workspaces.registry.names(project)
+    names = []
+    for prompt in prompts:
+        names.append(unused_name(slug(prompt), taken))
+        taken.add(names[-1])
+    failures: list[MinionryError] = []
+
+    async def begin(name: str, prompt: str) -> Job:
+        try:
+            conversation, workspace = await _in_new_workspace(app, place, start, name, traits, agent, exact=False)
+            turn = await conversation.send(prompt, place.git.environment)
+        except MinionryError as error:
+            failures.append(error)
+            return Job(name=name, error=error.message, hint=error.hint)
+        return Job(name=workspace.name, minion=conversation.minion, workspace=workspace, turn=turn.id)
+
+    left_behind = asyncio.create_task(asyncio.to_thread(_left_behind, place, start))
+    jobs = await asyncio.gather(*map(begin, names, prompts))
+    notes = await left_behind
+    if len(failures) == len(jobs):
+        raise failures[0]
+    return Run(jobs=jobs, notes=notes, after=after)
+
+
+async def _in_new_workspace(
+    app: App, place: Place, start: Start, name: str, traits: Traits, agent: str, exact: bool = True
+) -> tuple[Conversation, NotedWorkspace]:
+    """The workspace takes the minion's name if that is free. Unless `exact`, the minion then takes the workspace's."""
+    project = place.project.id
+    avoid = () if exact else app.minions.names(project)
+    workspace = await asyncio.to_thread(app.workspaces.create, place, start, stem=name, avoid=avoid)
+    try:
+        name = name if exact else workspace.name
+        return await app.minions.create(project, name, traits, agent, workspace.path, owns_workspace=True), workspace
+    except MinionryError:
+        await removing.remove_workspace(app, workspace, force=True)
+        raise
+
+
+def _left_behind(place: Place, start: Start) -> list[str]:
+    if start.files or not place.location or not place.location.top:
+        return []
+    try:
+        paths = changes.uncommitted(place.git)
+    except MinionryError as error:
+        return [f"cannot tell whether your checkout has uncommitted changes: {error.message}"]
+    if not paths:
+        return []
+    files = count(len(paths), "uncommitted file")
+    return [f"your checkout has {files}, which the agents do not see; --with-changes carries them"]

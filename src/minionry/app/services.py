@@ -1,0 +1,67 @@
+"""The services of one daemon, started and stopped together."""
+
+import asyncio
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+from minionry.errors import MinionryError
+from minionry.home import Home
+from minionry.minions.service import Minions
+from minionry.processes import TAG, ProcessTree, clean_environment, tagged
+from minionry.store.children import Children
+from minionry.store.database import Store
+from minionry.store.feed import Feed
+from minionry.workspaces import recovery
+from minionry.workspaces.projects import Projects
+from minionry.workspaces.service import Workspaces
+
+_log = logging.getLogger(__name__)
+
+# Threads here mostly wait for git or for a setup command, so there can be many more of them than cores.
+THREADS = 256
+_FIRST_HOUSEKEEPING_SECONDS = 5
+_HOUSEKEEPING_SECONDS = 3600
+
+
+class App:
+    """Made on the event loop, before the first request."""
+
+    def __init__(self, home: Home) -> None:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+        self.home = home
+        self.store = Store(home.database)
+        self.feed = Feed(self.store)
+        self.children = Children(self.store)
+        self.children.end_all()  # what a dead daemon left running
+        environment = tagged(clean_environment(os.environ))
+        self.children.remember(ProcessTree(-1, 0, environment[TAG]))  # every git that this daemon runs
+        self.projects = Projects(home.root, self.store, environment)
+        self.workspaces = Workspaces(home, self.store, self.projects, self.children)
+        recovery.recover(self.workspaces)
+        self.minions = Minions(self.store, self.children, self.workspaces)
+        self.minions.resume()
+        self._housekeeping = asyncio.create_task(self._keep_house())
+
+    async def close(self) -> None:
+        self._housekeeping.cancel()
+        self.workspaces.supply.close()
+        await self.minions.close()
+        self.feed.close()
+
+    def end_children(self) -> None:
+        """The last act. Background work that this interrupts is cleared up at the next start, as after a crash."""
+        self.children.end_all()
+
+    async def _keep_house(self) -> None:
+        await asyncio.sleep(_FIRST_HOUSEKEEPING_SECONDS)
+        while True:
+            await asyncio.to_thread(self._expire)
+            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
+
+    def _expire(self) -> None:
+        for project in self.projects.all():
+            try:
+                self.workspaces.expire(project)
+            except MinionryError as error:
+                _log.warning("cannot expire the trash of %s: %s", project.path, error.message)

@@ -1,0 +1,141 @@
+"""`minionry run`."""
+
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any
+
+from minionry.cli import diffs, output
+from minionry.cli.client import Client
+from minionry.cli.command import STARTING, TRAITS, Result, argument, command, flag, starting, traits
+from minionry.cli.following import Event, Follower, prompt_text
+from minionry.errors import MinionryError, count
+
+_SHOWN_LINES = 6
+Job = dict[str, Any]
+
+
+@command(
+    "run",
+    argument("prompts", nargs="+", metavar="PROMPT", help="a task; @FILE reads one from a file"),
+    *TRAITS,
+    *STARTING,
+    flag("--detach", "return once all have started"),
+)
+def run(args: Namespace, client: Client) -> Result:
+    """Give each prompt a minion and a workspace of its own, all at once, and wait. Ctrl-C stops them."""
+    prompts = [prompt_text(prompt, args.directory) for prompt in args.prompts]
+    client.address()
+    with ExitStack() as screen:
+        board = None
+        if sys.stderr.isatty() and not args.json:
+            from minionry.cli.live import Board
+
+            board = screen.enter_context(Board())
+        pause = board.pause if board else nullcontext
+        with _interruptions_held() as interrupted:
+            started = client.post("/api/runs", prompts=prompts, **traits(args), **starting(args))
+        jobs = started["jobs"]
+        running = [job for job in jobs if job["turn"]]
+        follower = Follower(client, args, {job["turn"]: job["minion"] for job in running}, started["after"])
+        with pause():
+            _announce(args, running, started["notes"])
+        if interrupted:
+            follower.stop()
+        elif args.detach:
+            results = [_result(job, "running" if job["turn"] else "failed") for job in jobs]
+            return Result(results, _detached(results), failed=len(running) < len(jobs))
+        for job in running if board else []:
+            assert board
+            board.add(job["minion"])
+
+        def show(event: Event) -> None:
+            if board:
+                board.show(event)
+            follower.report(event)
+
+        follower.until_done(show, pause)
+    with ThreadPoolExecutor(8) as threads:
+        results = list(threads.map(lambda job: _finished(client, job), jobs))
+    failed = [result for result in results if result["status"] == "failed"]
+    for result in failed if args.json else []:
+        output.error(f"{result['name']}: {result['error']}", result["hint"] or "")
+    return Result(results, "" if args.json else _summary(results), failed=bool(failed))
+
+
+@contextmanager
+def _interruptions_held() -> Iterator[list[int]]:
+    """Until the daemon has said which minions it started, Ctrl-C could not stop them. A second one still exits."""
+    held: list[int] = []
+
+    def hold(number: int, _: object) -> None:
+        held.append(number)
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, hold)
+    try:
+        yield held
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def _announce(args: Namespace, running: list[Job], notes: list[str]) -> None:
+    first = running[0]
+    origin = args.revision or f"HEAD{', with your uncommitted changes' * args.with_changes}"
+    who = count(len(running), f"{first['minion']['agent']} minion")
+    if not args.json:
+        print(output.visible(f"Started {who} from {first['workspace']['base'][:8]} ({origin})."), file=sys.stderr)
+    output.notes(notes + [note for job in running for note in job["workspace"]["notes"]])
+
+
+def _result(job: Job, status: str) -> Job:
+    kept = {key: job[key] for key in ("name", "workspace", "minion", "error", "hint")}
+    return {**kept, "status": status, "output": "", "diff": None}
+
+
+def _finished(client: Client, job: Job) -> Job:
+    if not job["turn"]:
+        return _result(job, "failed")
+    turn = client.get(f"/api/turns/{job['turn']}")
+    result = _result(job, "completed" if turn["state"] == "completed" else "failed")
+    result.update({key: turn[key] for key in ("output", "error", "hint")})
+    result["minion"] = client.get(f"/api/minions/{job['minion']['id']}")
+    try:
+        result["diff"] = client.get(f"/api/workspaces/{job['workspace']['id']}/diff")
+    except MinionryError as error:
+        output.notes([f"{job['name']}: {error.message}"])
+    return result
+
+
+def _detached(results: list[Job]) -> str:
+    rows = [[result["name"], output.line(result["error"] or result["workspace"]["path"])] for result in results]
+    return f"{output.table(rows)}\n\nWatch them: minionry status, or minionry minion log NAME --follow"
+
+
+def _summary(results: list[Job]) -> str:
+    parts, rows = [], [["NAME", "STATUS", "CHANGES", "BRANCH", "COST"]]
+    for result in results:
+        lines = output.safe(result["output"]).strip().split("\n") if result["output"].strip() else []
+        if (hidden := len(lines) - _SHOWN_LINES) > 0:
+            lines = [f"({count(hidden, 'earlier line')}: minionry minion log {result['name']})", *lines[hidden:]]
+        lines = [line if len(line) < 600 else f"{line[:600]}..." for line in lines]
+        if result["status"] == "failed":
+            lines += [f"error: {output.safe(result['error'])}", f"hint:  {output.safe(result['hint'] or '')}"]
+        if lines:
+            parts.append("\n  ".join([f"{result['name']}:", *lines]))
+        changes = diffs.summary(result["diff"]) if result["diff"] else ""
+        branch, cost = (result["workspace"]["branch"], output.cost(result["minion"])) if result["minion"] else ("", "")
+        rows.append([result["name"], result["status"], changes, branch, cost])
+    parts.append(output.table(rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]))
+    made = [result for result in results if result["minion"]]
+    name = next((result for result in made if result["diff"] and result["diff"]["files"]), made[0])["name"]
+    steps = [
+        ["Review:", f"minionry workspace diff {name}"],
+        ["Continue:", f'minionry minion send {name} "..." --wait'],
+        ["Go there:", f'cd "$(minionry workspace path {name})"'],
+        ["Finish:", f"minionry minion dispose {name}"],
+    ]
+    return "\n\n".join([*parts, output.table(steps)])

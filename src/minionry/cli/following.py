@@ -1,0 +1,124 @@
+"""Following turns to their end: passing on their events, asking for their approvals, and stopping them on Ctrl-C."""
+
+import os
+import select
+import sys
+import termios
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+from minionry.cli import output, transcript
+from minionry.cli.client import Client, Unreachable
+from minionry.errors import MinionryError
+
+Event = dict[str, Any]
+_MOST_PROMPT_BYTES = 10_000_000
+_RECONNECTIONS = 5
+
+
+def prompt_text(text: str, directory: str | None) -> str:
+    """`@FILE` is that file's text, and `@@` starts a text with an `@`."""
+    if text.startswith("@@") or not text.startswith("@"):
+        return text.removeprefix("@")
+    path = os.path.join(os.path.expanduser(directory or ""), os.path.expanduser(text[1:]))
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            content = file.read(_MOST_PROMPT_BYTES + 1)
+    except UnicodeDecodeError as error:
+        raise MinionryError(f"{path} is not UTF-8 text", "save it as UTF-8") from error
+    except OSError as error:
+        hint = "check the path; to start a prompt with @, write @@"
+        raise MinionryError(f"cannot read the prompt from {path}: {error.strerror}", hint) from error
+    if len(content) > _MOST_PROMPT_BYTES:
+        raise MinionryError(f"{path} is larger than 10 MB", "tell the agent to read the file instead")
+    return content
+
+
+class Follower:
+    def __init__(self, client: Client, args: Namespace, turns: dict[int, dict[str, Any]], after: int) -> None:
+        """`turns` has the minion of each turn to follow."""
+        self._client = client
+        self._asks = output.can_ask(args)
+        self._open = dict(turns)
+        self._names = {minion["id"]: minion["name"] for minion in turns.values()}
+        self._seen = after
+
+    def until_done(self, show: Callable[[Event], None], pause: Callable[[], AbstractContextManager[None]]) -> None:
+        """`pause` clears the way for a question."""
+        try:
+            self._follow(show, pause)
+        except KeyboardInterrupt:
+            with pause():
+                print("\nStopping. The work so far stays.", file=sys.stderr)
+            self.stop()
+            self._follow(show, pause)
+
+    def stop(self) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        routes = [f"/api/minions/{minion['id']}/stop" for minion in self._open.values()]
+        with ThreadPoolExecutor(32) as threads:
+            list(threads.map(lambda route: self._client.post(route, project=None), routes))
+
+    def report(self, event: Event) -> None:
+        """The least that a user must hear of, for when nothing else is shown."""
+        if event["kind"] == "minion.notice":
+            output.notes([f"{self._names[event['subject']]}: {event['data']['text']}"])
+
+    def _follow(self, show: Callable[[Event], None], pause: Callable[[], AbstractContextManager[None]]) -> None:
+        while self._open:
+            requests = {}
+            for event in self._next_events():
+                self._seen, data = event["id"], event["data"]
+                show(event)
+                if event["kind"] == "turn.ended":
+                    self._open.pop(data["turn"], None)
+                elif event["kind"] == "minion.asks":
+                    requests[data["id"]] = data
+            for approval in requests.values():
+                if self._is_open(approval):
+                    with pause():
+                        self._ask(approval)
+
+    def _next_events(self) -> list[Event]:
+        attempts = 0
+        while True:
+            try:
+                subjects = list({minion["id"] for minion in self._open.values()})
+                events: list[Event] = self._client.get("/api/events", subject=subjects, after=self._seen, wait=60)
+                return events
+            except Unreachable:
+                # A daemon that died leaves its address behind. The next one carries on with the turns.
+                attempts += 1
+                crashed = os.environ.get("MINIONRY_URL") or os.path.exists(self._client.home.address)
+                if not crashed or attempts > _RECONNECTIONS:
+                    raise
+                time.sleep(0.2 * attempts)
+
+    def _is_open(self, approval: dict[str, Any]) -> bool:
+        waiting = self._client.get(f"/api/minions/{approval['minion']}")["approvals"]
+        return any(each["id"] == approval["id"] for each in waiting)
+
+    def _ask(self, approval: dict[str, Any]) -> None:
+        print(transcript.request(self._names[approval["minion"]], approval, not self._asks), file=sys.stderr)
+        answers = ["yes", "always", "no"] if approval["can_remember"] else ["yes", "no"]
+        while self._asks:
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed earlier is no answer to this
+            choices = ", ".join(f"[{answer[0]}]{answer[1:]}" for answer in answers)
+            print(f"Allow? {choices}: ", end="", file=sys.stderr, flush=True)
+            while not select.select([sys.stdin], [], [], 1)[0]:
+                if not self._is_open(approval):
+                    return print("(answered elsewhere)", file=sys.stderr)
+            if not (typed := sys.stdin.readline()):
+                self._asks = False
+                return self._ask(approval)
+            for answer in answers:
+                if typed.strip().lower() in (answer, answer[0]):
+                    body = {"id": approval["id"], "allow": answer != "no", "always": answer == "always"}
+                    with suppress(MinionryError):  # somebody else was quicker
+                        self._client.post(f"/api/minions/{approval['minion']}/answer", project=None, **body)
+                    return None
+        return None

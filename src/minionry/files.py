@@ -1,0 +1,89 @@
+"""Writing, moving and deleting files so that a crash at any instant leaves the old state or the new."""
+
+import errno
+import os
+import secrets
+import shutil
+import subprocess
+from pathlib import Path
+
+import psutil
+
+from minionry.errors import MinionryError
+from minionry.processes import LOW_PRIORITY
+
+SCRAP_PREFIX = ".minionry-scrap-"
+
+
+def write_atomically(path: Path, text: str, *, durable: bool = False) -> None:
+    """Replace a file with one that only the user can read. `durable` also survives a power cut, for a few ms."""
+    draft = path.with_name(f".{path.name}.new")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+        file.write(text)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def move_folder(source: Path, destination: Path) -> None:
+    """Rename a folder, or copy it across file systems. If both exist after a crash, the destination is whole."""
+    if not destination.exists():
+        try:
+            source.rename(destination)
+            return
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+        draft = destination.with_name(SCRAP_PREFIX + destination.name)
+        delete_folder(draft)
+        shutil.copytree(source, draft, symlinks=True, ignore=_special_files)
+        draft.rename(destination)
+    delete_folder(source)
+
+
+def scrap_in(folder: Path) -> Path:
+    """A new path for something that may be deleted at any time."""
+    return folder / f"{SCRAP_PREFIX}{secrets.token_hex(6)}"
+
+
+def delete_folder(path: Path) -> None:
+    """Delete for good, following no link and entering no mount. Only for what Minionry made."""
+    if not os.path.lexists(path):
+        return
+    if mounts := mounts_in(path):
+        raise MinionryError(f"{mounts[0]} is a mount point, so {path} was not deleted", "unmount it, then try again")
+    # rm does not hold the interpreter's lock while it works through 100,000 files.
+    remove = [*LOW_PRIORITY, "rm", "-rf", "--", str(path)]
+    if subprocess.run(remove, capture_output=True).returncode:
+        subprocess.run(["find", path, "-type", "d", "-exec", "chmod", "u+rwx", "{}", ";"], capture_output=True)
+        if said := subprocess.run(remove, capture_output=True, errors="replace").stderr:
+            raise MinionryError(f"cannot delete {path}: {said.splitlines()[0]}", "delete it by hand")
+
+
+def mounts_in(path: Path) -> list[str]:
+    mounts = (partition.mountpoint for partition in psutil.disk_partitions(all=True))
+    return [mount for mount in mounts if Path(mount).is_relative_to(path)]
+
+
+def disk_use(path: Path) -> int:
+    """The bytes that a folder takes on disk. Blocks that it shares with a clone count in full."""
+    result = subprocess.run([*LOW_PRIORITY, "du", "-skx", "--", path], capture_output=True)
+    return int(result.stdout.split()[0]) * 1024 if result.stdout else 0
+
+
+def signature(path: Path | str) -> int | None:
+    """A number that changes whenever the file does; None if there is no such file."""
+    try:
+        return signature_of(os.lstat(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def signature_of(status: os.stat_result) -> int:
+    # Any change to a file, even to its mode, links or attributes, moves its ctime, which no program can set.
+    return hash((status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_mode))
+
+
+def _special_files(folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if Path(folder, name).is_socket() or Path(folder, name).is_fifo()]

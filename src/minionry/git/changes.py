@@ -1,0 +1,101 @@
+"""Uncommitted work: listing it, snapshotting it and comparing it. Nothing here locks or changes the real index."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from minionry.git.run import NO_HOOKS, Git, nul_ended
+
+_OWN_INDEX = (*NO_HOOKS, "-c", "core.splitIndex=false")
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """The line counts are None for a binary file."""
+
+    path: str
+    added: int | None
+    deleted: int | None
+    old_path: str | None = None
+
+
+def uncommitted(git: Git) -> list[str]:
+    """The changed and untracked paths, whatever the user's settings hide from `git status`."""
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+    return [entry[3:] for entry in git.fields("status", *options)]
+
+
+@contextmanager
+def private_index(git: Git, copy_from: Path | None = None) -> Iterator[Git]:
+    """The same git on an index of its own: empty, or a copy of the one in that git directory."""
+    with tempfile.TemporaryDirectory(prefix="minionry-") as folder:
+        index = Path(folder, "index")
+        if copy_from:
+            # The copy keeps the time of the original, by which git knows which entries it may not trust.
+            with suppress(FileNotFoundError):
+                shutil.copy2(copy_from / "index", index)
+        yield git.with_variables(GIT_INDEX_FILE=str(index))
+
+
+def stage_everything(private: Git) -> None:
+    """Make a private index match the tracked and unignored files."""
+    options = ("-c", "core.safecrlf=false", "-c", "advice.addEmbeddedRepo=false")
+    result = private.attempt(*_OWN_INDEX, *options, "add", "--all", "--sparse", "--ignore-errors")
+    # A nested repository without commits has nothing that git can record. Any other failure leaves a file out.
+    errors = [line for line in result.stderr.splitlines() if line.startswith((b"error:", b"fatal:"))]
+    harmless = errors and all(b"does not have a commit" in line or line.endswith(b"/'") for line in errors)
+    if result.returncode and not harmless:
+        raise private.failure(result)
+
+
+def stop_assuming(private: Git) -> None:
+    """Make a private index look at the files that the user told git to take as unchanged."""
+    entries = [(entry[0], entry[2:]) for entry in private.fields("ls-files", "-v", "-z") if entry[0] != "H"]
+    assumed = [path for flag, path in entries if flag.islower()]
+    skipped = [path for flag, path in entries if flag in "Ss" and (private.directory / path).exists()]
+    for option, paths in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)):
+        if paths:
+            private.run(*_OWN_INDEX, "update-index", option, "-z", "--stdin", stdin=nul_ended(paths))
+
+
+def write_tree(private: Git) -> str:
+    return private.run(*_OWN_INDEX, "write-tree")
+
+
+def snapshot(git: Git, git_directory: Path) -> str:
+    """A tree of the tracked and unignored files as they are now."""
+    with private_index(git, git_directory) as private:
+        stage_everything(private)
+        return write_tree(private)
+
+
+def staged_tree(git: Git, git_directory: Path) -> str | None:
+    """A tree of what is staged; None in the middle of a conflict."""
+    with private_index(git, git_directory) as private:
+        return private.attempt(*_OWN_INDEX, "write-tree").stdout.decode().strip() or None
+
+
+def lay_over(git: Git, files: str, staged: str) -> None:
+    """In a clean worktree, make the files one tree and the index another."""
+    git.run(*NO_HOOKS, "read-tree", "--reset", "-u", "--no-recurse-submodules", files)
+    git.run(*NO_HOOKS, "read-tree", "--reset", "--no-recurse-submodules", staged)
+
+
+def file_changes(git: Git, old: str, new: str) -> list[FileChange]:
+    changes = []
+    output = git.raw("diff-tree", "-r", "-M", "-z", "--numstat", old, new)
+    fields = iter(output.decode(errors="replace").split("\0")[:-1])
+    for field in fields:
+        added, deleted, path = field.split("\t", 2)
+        old_path, path = (None, path) if path else (next(fields), next(fields))
+        binary = added == "-"
+        changes.append(FileChange(path, None if binary else int(added), None if binary else int(deleted), old_path))
+    return changes
+
+
+def patch(git: Git, old: str, new: str, binary: bool) -> bytes:
+    options = ("-r", "-M", "--patch", *(["--binary"] if binary else []))
+    return git.raw("-c", "core.quotePath=false", "diff-tree", *options, old, new)

@@ -1,0 +1,104 @@
+"""The one gateway to the user's git."""
+
+import os
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from minionry.errors import Fault, MinionryError
+from minionry.processes import LOW_PRIORITY, Environment
+
+OLDEST_GIT = (2, 38)
+NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+_INSTALL_HINT = "install git 2.38 or newer, and put it on PATH"
+
+# Our private commits must work without an identity, and on a machine that signs everything.
+_OUR_IDENTITY = {
+    "GIT_AUTHOR_NAME": "Minionry",
+    "GIT_AUTHOR_EMAIL": "minionry@localhost",
+    "GIT_COMMITTER_NAME": "Minionry",
+    "GIT_COMMITTER_EMAIL": "minionry@localhost",
+}
+
+
+@dataclass(frozen=True)
+class Git:
+    """git, run in one directory with one caller's environment. Paths and output are decoded as file names are."""
+
+    directory: Path
+    environment: Environment
+    background: bool = False
+
+    def at(self, directory: Path) -> "Git":
+        return replace(self, directory=directory)
+
+    def with_variables(self, **variables: str) -> "Git":
+        return replace(self, environment={**self.environment, **variables})
+
+    def command(self, *arguments: str) -> list[str]:
+        # -C instead of a working directory: a hung mount then blocks git, and not the start of the process.
+        priority = LOW_PRIORITY if self.background else ()
+        return [*priority, "git", "--no-optional-locks", "-C", str(self.directory), *arguments]
+
+    def attempt(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
+        try:
+            return subprocess.run(
+                self.command(*arguments),
+                input=os.fsencode(stdin) if stdin else None,
+                stdin=None if stdin else subprocess.DEVNULL,
+                capture_output=True,
+                env={**self.environment, "LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"},
+            )
+        except FileNotFoundError as error:
+            raise MinionryError("git is not installed", _INSTALL_HINT) from error
+
+    def raw(self, *arguments: str, stdin: str = "", tolerate: int = 0) -> bytes:
+        """The command's output. An exit status other than 0 and `tolerate` is an error."""
+        result = self.attempt(*arguments, stdin=stdin)
+        if result.returncode not in (0, tolerate):
+            raise self.failure(result)
+        return result.stdout
+
+    def run(self, *arguments: str, stdin: str = "", tolerate: int = 0) -> str:
+        return os.fsdecode(self.raw(*arguments, stdin=stdin, tolerate=tolerate)).removesuffix("\n")
+
+    def fields(self, *arguments: str, stdin: str = "", tolerate: int = 0) -> list[str]:
+        """The output of a command that was given -z."""
+        return os.fsdecode(self.raw(*arguments, stdin=stdin, tolerate=tolerate)).split("\0")[:-1]
+
+    def succeeds(self, *arguments: str) -> bool:
+        return self.attempt(*arguments).returncode == 0
+
+    def commit_privately(self, tree: str, parents: list[str], message: str) -> str:
+        """A commit for one of our private refs: unsigned, and seen by no hook."""
+        options = [word for parent in parents for word in ("-p", parent)]
+        return self.with_variables(**_OUR_IDENTITY).run(
+            "-c", "i18n.commitEncoding=UTF-8", "commit-tree", "--no-gpg-sign", *options, tree, stdin=message
+        )
+
+    def version(self) -> str:
+        """git's version, if it is new enough."""
+        version = self.run("version").split()[2]
+        if tuple(map(int, version.split(".")[:2])) < OLDEST_GIT:
+            raise MinionryError(f"git {version} is too old", _INSTALL_HINT)
+        return version
+
+    def failure(self, result: subprocess.CompletedProcess[bytes]) -> MinionryError:
+        said = result.stderr.decode(errors="replace").strip()
+        if "No space left on device" in said or "Disk quota exceeded" in said or "Out of diskspace" in said:
+            return disk_full(self.directory)
+        lines = said.splitlines() or [f"exit status {result.returncode}"]
+        denied = "Permission denied" in said or "Read-only file system" in said or "insufficient permission" in said
+        return MinionryError(
+            f"git {'has no permission to write' if denied else 'failed'} in {self.directory}: "
+            + "\n".join(lines[-12:]),
+            "give your user write access there" if denied else "correct what git reports, then try again",
+        )
+
+
+def disk_full(path: Path | str) -> MinionryError:
+    return MinionryError(f"the disk that holds {path} is full", "free some space: minionry trash empty", Fault.NO_SPACE)
+
+
+def nul_ended(paths: list[str]) -> str:
+    return "".join(f"{path}\0" for path in paths)

@@ -1,0 +1,130 @@
+"""Registering a worktree, and filling it with a commit's files."""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from minionry.git import repository
+from minionry.git.run import NO_HOOKS, Git
+
+# The index of a spare must stand alone, because it is kept and reused; and a spare needs no watcher process.
+_PLAIN = (*NO_HOOKS, "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
+
+_locks: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+
+
+def repository_lock(common_directory: Path) -> threading.Lock:
+    """Held while git's list of worktrees or its shared config changes, and never during a checkout or a hook."""
+    return _locks[common_directory]
+
+
+def register(git: Git, common_directory: Path, path: Path, commit: str, reason: str) -> None:
+    """Add a locked, detached worktree that has no files yet. It inherits the caller's sparse patterns."""
+    with repository_lock(common_directory):
+        git.run(
+            *(*NO_HOOKS, "worktree", "add", "--quiet", "--detach", "--no-checkout"),
+            *("--lock", "--reason", reason, "--", str(path), commit),
+        )
+
+
+def git_directory_of(path: Path) -> Path | None:
+    """Where a linked worktree's `.git` file points."""
+    try:
+        text = os.fsdecode((path / ".git").read_bytes())
+    except OSError:
+        return None
+    if not text.startswith("gitdir: "):
+        return None
+    return Path(os.path.normpath(path / text.removeprefix("gitdir: ").rstrip("\r\n")))
+
+
+def is_detached_at(git_directory: Path, commit: str) -> bool:
+    """Read from the file, to keep a process off the path of a claim. With reftable the file does not say."""
+    return (git_directory / "HEAD").read_text().strip() in (commit, "ref: refs/heads/.invalid")
+
+
+def check_out(git: Git, commit: str, settings: Mapping[str, str], workers: int) -> None:
+    """Make the index, the tracked files and a detached HEAD those of the commit, whatever they were."""
+    options = [word for item in settings.items() for word in ("-c", "=".join(item))]
+    git.run(
+        *(*_PLAIN, *options, "-c", f"checkout.workers={workers}"),
+        *("reset", "--quiet", "--hard", "--no-recurse-submodules", commit, "--"),
+    )
+
+
+def changes_every_file(moved: list[str]) -> bool:
+    """Whether a move between commits is one that git leaves unlike a new checkout.
+
+    It does not convert files again when their attributes change, nor remove a submodule that is gone.
+    """
+    return any(os.path.basename(path) in (".gitattributes", ".gitmodules", ".lfsconfig") for path in moved)
+
+
+def assume_files(git: Git, commit: str) -> None:
+    """Index a worktree whose files were put there by other means, and should be the commit's."""
+    git.run(*_PLAIN, "read-tree", commit)
+    refresh_index(git)
+
+
+def refresh_index(git: Git) -> None:
+    """Record the files' present times in the index, so that later commands need not read their content."""
+    git.attempt(*NO_HOOKS, "-c", "core.splitIndex=false", "update-index", "-q", "--unmerged", "--refresh")
+
+
+def remove_untracked(git: Git) -> bool:
+    """False if something stays, such as the files in a read-only folder."""
+    return git.succeeds(*_PLAIN, "clean", "-ffdxq")
+
+
+def start_branch(git: Git, name: str) -> None:
+    """Put HEAD on a new branch where it stands. This reads no index, and never moves a branch that exists."""
+    git.run(*NO_HOOKS, "switch", "--quiet", "--no-track", "--create", name)
+
+
+def point_head(git: Git, branch: str) -> None:
+    git.run(*NO_HOOKS, "symbolic-ref", "HEAD", f"refs/heads/{branch}")
+
+
+def detach_head(git: Git, commit: str) -> None:
+    git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", commit)
+
+
+def recreate(git: Git, git_directory: Path, path: Path) -> None:
+    """Give a registered worktree whose folder is gone a new one, with the files of its index."""
+    path.mkdir(parents=True)
+    (path / ".git").write_bytes(b"gitdir: " + bytes(git_directory) + b"\n")
+    git.at(path).run(*NO_HOOKS, "checkout-index", "--all")
+
+
+def post_checkout_command(git: Git, old: str | None, new: str) -> list[str]:
+    return git.command("hook", "run", "--ignore-missing", "post-checkout", "--", old or "0" * len(new), new, "1")
+
+
+def fill_submodules(git: Git, common_directory: Path, donor: Git) -> None:
+    """Check out every submodule, cloned from the donor's copy where there is one, which needs no network."""
+    if not (git.directory / ".gitmodules").is_file():
+        return
+    listed = repository.settings(git, r"^submodule\..*\.path$", "--file", ".gitmodules")
+    for key, path in listed.items():
+        literal, here, theirs = f":(literal){path}", git.at(git.directory / path), donor.at(donor.directory / path)
+        if not git.run("ls-files", "--stage", "--", literal).startswith("160000") or not here.directory.is_dir():
+            continue
+        url_key = key.removesuffix("path") + "url"
+        with repository_lock(common_directory):
+            git.run("submodule", "--quiet", "init", "--", literal)
+        update = ("submodule", "--quiet", "update", "--force", "--", literal)
+        if (theirs.directory / ".git").exists():
+            if not (here.directory / ".git").exists():
+                local = git.with_variables(MINIONRY_DONOR=str(theirs.directory))
+                local.attempt(f"--config-env={url_key}=MINIONRY_DONOR", "-c", "protocol.file.allow=always", *update)
+            if (here.directory / ".git").exists():
+                here.run("config", "remote.origin.url", git.run("config", "--get", url_key))
+                here.attempt(
+                    *("fetch", "--quiet", "--prune", "--no-recurse-submodules", str(theirs.directory)),
+                    *("HEAD", "+refs/remotes/origin/*:refs/remotes/origin/*"),
+                )
+        git.run(*update)
+        if (here.directory / ".git").exists():
+            fill_submodules(here, here.directory, theirs)

@@ -1,0 +1,62 @@
+"""The HTTP application: its routes, and the one shape that every error has."""
+
+from collections.abc import Callable
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from minionry import __version__
+from minionry.app.services import App
+from minionry.errors import MinionryError
+from minionry.server.guard import MAX_BODY_BYTES, refusal, too_large
+from minionry.server.routes import minions, projects, system, workspaces
+
+_SEE_THE_API = "GET /openapi.json describes every route"
+
+
+class Refusal(BaseModel):
+    error: str
+    hint: str
+
+
+def make_api(services: App, stop: Callable[[], None]) -> FastAPI:
+    api = FastAPI(
+        title="Minionry",
+        version=__version__,
+        docs_url=None,  # both pages load scripts from elsewhere
+        redoc_url=None,
+        max_body_size=MAX_BODY_BYTES,
+        # The user's OTEL_ variables are meant for their own programs, and requests here carry their secrets.
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+        responses={"4XX": {"model": Refusal}, "5XX": {"model": Refusal}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    api.state.services, api.state.stop = services, stop
+    for module in (workspaces, system, minions, projects):
+        api.include_router(module.router)
+
+    @api.exception_handler(MinionryError)
+    async def refused(_: Request, error: MinionryError) -> Response:
+        return refusal(error.fault, error.message, error.hint)
+
+    @api.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        problems = []
+        for problem in error.errors()[:5]:
+            where = ".".join(str(part)[:40] for part in problem["loc"][1:]) or "the body"
+            problems.append(f"{where}: {problem['msg'].removeprefix('Value error, ')}")
+        return refusal(400, "; ".join(problems), f"correct it and try again ({_SEE_THE_API})")
+
+    @api.exception_handler(HTTPException)
+    async def unroutable(_: Request, error: HTTPException) -> Response:
+        if error.status_code == 413:
+            return too_large()
+        return refusal(error.status_code, error.detail.lower(), _SEE_THE_API, error.headers)
+
+    @api.exception_handler(Exception)
+    async def broken(_: Request, error: Exception) -> Response:
+        return refusal(500, f"Minionry met an unexpected {type(error).__name__}", f"see {services.home.log}")
+
+    return api

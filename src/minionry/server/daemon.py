@@ -1,0 +1,145 @@
+"""The daemon process: one for each home."""
+
+import asyncio
+import errno
+import fcntl
+import gc
+import json
+import logging
+import os
+import resource
+import secrets
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+import anyio.to_thread
+import filelock
+import uvicorn
+
+from minionry.app.services import THREADS, App
+from minionry.errors import Fault, MinionryError
+from minionry.files import write_atomically
+from minionry.home import Home
+from minionry.server.api import make_api
+from minionry.server.guard import Guard
+
+_log = logging.getLogger("minionry.server.daemon")  # __name__ is __main__ here
+
+DEFAULT_PORT = 9042
+_PREDECESSOR_SECONDS = 20  # how long a daemon that is stopping may take
+_LOG_BYTES, _OLD_LOGS = 5_000_000, 3
+
+
+def serve(home: Home, on_ready: Callable[[], None]) -> None:
+    """Run until told to stop, then end the process."""
+    home.create()
+    os.chdir("/")
+    lock = filelock.FileLock(os.path.join(home.root, "daemon.lock"))
+    try:
+        lock.acquire(timeout=_PREDECESSOR_SECONDS)
+    except filelock.Timeout as error:
+        raise MinionryError(f"another daemon is using {home.root}", "minionry down") from error
+    log = RotatingFileHandler(home.log, maxBytes=_LOG_BYTES, backupCount=_OLD_LOGS, errors="backslashreplace")
+    logging.basicConfig(handlers=[log], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("minionry").setLevel(logging.INFO)
+    logging.captureWarnings(True)
+    files, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS starts a process with 256, and each agent takes three
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(min(most_files, 10_240), files), most_files))
+    asyncio.run(_serve(home, _listen(), _token(Path(home.token)), on_ready))
+
+
+async def _serve(home: Home, listener: socket.socket, token: str, on_ready: Callable[[], None]) -> None:
+    anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS
+    app = App(home)
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            _publish(Path(home.address), f"http://127.0.0.1:{listener.getsockname()[1]}")
+            gc.freeze()  # the collector need not walk the imported libraries ever again
+            _log.info("listening on port %d", listener.getsockname()[1])
+            on_ready()
+
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            Path(home.address).unlink(missing_ok=True)
+            try:
+                await app.close()
+                await super().shutdown(sockets)
+                app.end_children()
+            finally:
+                _log.info("stopped")
+                sys.stdout.flush()
+                os._exit(0)  # a thread may be stuck on a hung mount, and every step survives being cut short
+
+    def stop() -> None:
+        server.should_exit = True
+
+    settings = uvicorn.Config(
+        Guard(make_api(app, stop), token),
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=3,
+    )
+    server = Server(settings)
+    await server.serve([listener])
+
+
+def _listen() -> socket.socket:
+    asked = os.environ.get("MINIONRY_PORT", "").strip()
+    if asked and not (asked.isdecimal() and int(asked) < 65_536):
+        raise MinionryError(f'MINIONRY_PORT is "{asked}"', "set it to a number up to 65535, or 0", Fault.INVALID)
+    # asyncio turns off Nagle's delay only for a socket that names its protocol.
+    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind(("127.0.0.1", int(asked or DEFAULT_PORT)))
+        listener.listen(2048)
+    except OSError as error:
+        if asked or error.errno != errno.EADDRINUSE:
+            hint = "set MINIONRY_PORT to another port, or to 0 for any"
+            raise MinionryError(f"cannot listen on port {asked or DEFAULT_PORT}: {error.strerror}", hint) from error
+        listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+        listener.bind(("127.0.0.1", 0))
+    return listener
+
+
+def _token(path: Path) -> str:
+    if not path.exists() or not path.read_text().strip():
+        write_atomically(path, secrets.token_urlsafe(32), durable=True)
+    path.chmod(0o600)
+    return path.read_text().strip()
+
+
+def _publish(path: Path, url: str) -> None:
+    """The file stays locked for as long as this process lives, so a client never trusts a dead daemon's port."""
+    draft = path.with_suffix(".new")
+    write_atomically(draft, json.dumps({"url": url, "pid": os.getpid()}))
+    fcntl.flock(os.open(draft, os.O_RDONLY), fcntl.LOCK_EX)
+    draft.replace(path)
+
+
+def _detach() -> None:
+    """The command that started the daemon reads its output until this closes it."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+
+
+if __name__ == "__main__":
+    try:
+        serve(Home(), _detach)
+    except MinionryError as failure:
+        sys.exit(json.dumps({"error": failure.message, "hint": failure.hint}))
+    except OSError as failure:
+        sys.exit(json.dumps({"error": f"the daemon cannot start: {failure}", "hint": "check that path and its disk"}))

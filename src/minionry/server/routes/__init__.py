@@ -1,0 +1,1 @@
+"""The REST routes. They only translate: the logic is in the packages below."""

@@ -1,0 +1,74 @@
+"""The daemon itself, and its event log."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from minionry import __version__
+from minionry.app import doctor, health
+from minionry.app.doctor import Report
+from minionry.app.health import Status
+from minionry.server.asking import Asking, Services
+from minionry.store.database import Event
+
+router = APIRouter(tags=["system"])
+
+Subjects = Annotated[list[str], Query(default_factory=list, max_length=1000, description="Minion or workspace ids.")]
+
+
+@router.get("/health")
+async def is_alive() -> dict[str, str]:
+    return {"status": "ok", "version": __version__}
+
+
+@router.get("/auth/config")
+async def sign_in_methods() -> dict[str, bool | list[str]]:
+    return {"devLoginEnabled": False, "oauthProviders": []}
+
+
+@router.get("/api/status")
+async def show_status(app: Services) -> Status:
+    return health.status(app)
+
+
+@router.post("/api/doctor")
+def examine(app: Services, body: Asking) -> Report:
+    return doctor.examine(app, body.project, body.env)
+
+
+@router.post("/api/shutdown")
+async def shut_down(request: Request) -> dict[str, bool]:
+    request.app.state.stop()
+    return {"stopping": True}
+
+
+@router.get("/api/events")
+async def list_events(
+    app: Services,
+    subject: Subjects,
+    after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+    wait: Annotated[float, Query(ge=0, le=600)] = 0,
+) -> list[Event]:
+    """The next 500 events at most. `wait` is how many seconds to wait for the first."""
+    return await app.feed.wait_for(partial(app.store.events, after, subject), wait)
+
+
+@router.get("/api/event-stream", response_class=EventSourceResponse)
+async def stream_events(
+    app: Services,
+    subject: Subjects,
+    after: Annotated[int | None, Query(ge=0, lt=2**63, description="Default: from now on.")] = None,
+    last_event_id: Annotated[int | None, Header(ge=0, lt=2**63)] = None,
+) -> AsyncIterator[ServerSentEvent]:
+    seen = after if last_event_id is None else last_event_id
+    if seen is None:
+        seen = await asyncio.to_thread(app.store.last_event)
+    yield ServerSentEvent(comment="open", id=str(seen))
+    while not app.feed.closed:
+        for event in await app.feed.wait_for(partial(app.store.events, seen, subject), 600):
+            seen = event.id
+            yield ServerSentEvent(data=event, id=str(event.id))

@@ -1,0 +1,175 @@
+"""Making the records agree with the disk and with git again, after a crash or the loss of the database."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVarTuple
+
+from minionry.config import project_config
+from minionry.errors import MinionryError
+from minionry.files import SCRAP_PREFIX, delete_folder
+from minionry.git import worktrees
+from minionry.workspaces import delta, removal, restoring
+from minionry.workspaces.directories import patiently
+from minionry.workspaces.recipe import worktrees_root
+from minionry.workspaces.records import Project, Tree, lock_reason
+from minionry.workspaces.service import Workspaces
+from minionry.workspaces.trash import NEARBY_TRASH, Entry
+
+_log = logging.getLogger(__name__)
+_Arguments = TypeVarTuple("_Arguments")
+_FEW_AT_ONCE = threading.Semaphore(4)
+
+
+def recover(workspaces: Workspaces) -> None:
+    """At the start. What is slow, such as deleting and rebuilding, goes on in the background."""
+    home, projects = workspaces.home, workspaces.projects
+    known = {workspace.path for workspace in workspaces.registry.all()}
+    for path in _inside(Path(home.worktrees)):
+        git_directory = None if path in known else worktrees.git_directory_of(path)
+        if git_directory and (tree := Tree.load(git_directory, home.root)):
+            checkout = tree.prepared.checkout if tree.prepared else git_directory.parents[2]
+            projects.register(checkout, git_directory.parents[1])
+    _recover_trash(workspaces, Path(home.trash))
+    _sweep(Path(home.worktrees))
+    for project in projects.all():
+        recover_project(workspaces, project)
+    projects.on_first_sight = lambda project: recover_project(workspaces, project)
+
+
+def recover_project(workspaces: Workspaces, project: Project) -> None:
+    if (common := project.git_directory) is None:
+        return
+    with _logged(project.path):
+        if not patiently(common, common.is_dir):
+            return
+        roots = {row.folder.parent.parent for row in workspaces.trash.rows(project.id)}
+        roots.update(w.path.parent for w in workspaces.registry.all(project.id) if not w.adopted)
+        with suppress(MinionryError):
+            roots.add(worktrees_root(project.path, project_config(project.path), workspaces.home.worktrees))
+        for root in roots:
+            _recover_trash(workspaces, root / NEARBY_TRASH, project.id)
+            if root != Path(workspaces.home.worktrees):
+                _sweep(root)
+        _sweep(common)
+        known = {workspace.git_directory for workspace in workspaces.registry.all(project.id)}
+        in_trash = {row.id for row in workspaces.trash.rows(project.id)}
+        for git_directory in _inside(common / "worktrees"):
+            if git_directory not in known and git_directory.name not in in_trash:
+                with _logged(git_directory):
+                    _recover_tree(workspaces, project, git_directory)
+
+
+def _recover_tree(workspaces: Workspaces, project: Project, git_directory: Path) -> None:
+    home = workspaces.home.root
+    tree = Tree.load(git_directory, home) or _unmarked(home, git_directory, workspaces.home.worktrees)
+    if tree is None:
+        return
+    if tree.git_directory != git_directory:
+        # The repository was copied or moved. The tree is this one's only if `git worktree repair` has said so.
+        if worktrees.git_directory_of(tree.path) != git_directory:
+            return
+        tree = tree.but(git_directory=git_directory)
+    if tree.workspace:
+        if not tree.path.exists() and not tree.path.parent.exists():
+            return  # its disk may only be unmounted
+        workspaces.keep(project.id, tree)
+        _in_background(git_directory, _drop_if_empty, workspaces, tree)
+    elif tree.prepared:
+        pool = workspaces.supply.pool(project.id)
+        pool.resume(tree.prepared.checkout, (tree.private / "marker.json").stat().st_mtime)
+        pool.give(tree.save() if Tree.load(git_directory, home) != tree else tree)
+    else:
+        _in_background(git_directory, workspaces.trees.destroy, tree, workspaces.projects.git(project.id))
+
+
+def _unmarked(home: str, git_directory: Path, default_root: str) -> Tree | None:
+    """A worktree whose making stopped between git's registering it and our marking it."""
+    tree_id = git_directory.name
+    with suppress(OSError):
+        is_ours = (git_directory / "locked").read_text().strip() == lock_reason(home, tree_id)
+        if is_ours and not (git_directory / "index").exists() and not (git_directory / "minionry/marker.json").exists():
+            path = Path(default_root, tree_id)
+            with suppress(OSError):
+                path = Path(os.path.normpath(git_directory / (git_directory / "gitdir").read_text().strip())).parent
+            if path.name == tree_id and {inner.name for inner in _inside(path)} <= {".git"}:
+                return Tree(home=home, id=tree_id, path=path, git_directory=git_directory)
+    return None
+
+
+def _drop_if_empty(workspaces: Workspaces, tree: Tree) -> None:
+    """An orphan stays listed if it holds any work. Otherwise it leaves as every workspace does."""
+    workspace = workspaces.registry.get(None, tree.id)
+    if removal.is_untouched(tree) and not removal.holds_unlanded_work(workspaces, workspace):
+        with workspaces.registry.closing(workspace):
+            removal.remove(workspaces, workspace)
+
+
+def _recover_trash(workspaces: Workspaces, root: Path, project: str | None = None) -> None:
+    trash = workspaces.trash
+    listed = {row.id for row in trash.rows()}
+    _sweep(root)
+    for folder in _inside(root):
+        if folder.name.startswith(SCRAP_PREFIX):
+            continue
+        with _logged(folder), trash.opened(folder) as entry:
+            if entry is None:
+                if {inner.name for inner in _inside(folder)} <= {".entry.json.new"}:
+                    trash.forget(folder, None)
+            elif entry.home == workspaces.home.root and project in (None, entry.workspace.project):
+                _recover_entry(workspaces, entry, folder, folder.name in listed)
+
+
+def _recover_entry(workspaces: Workspaces, entry: Entry, folder: Path, listed: bool) -> None:
+    workspace = entry.workspace
+    workspaces.projects.register(workspace.checkout, entry.common_directory)
+    is_live = workspaces.registry.find(None, workspace.id) is not None
+    if entry.restoring:
+        if not listed and not is_live:
+            workspaces.trash.record(entry, folder)
+        if delta.is_split(folder):
+            _in_background(folder, restoring.restore, workspaces, folder)
+        else:
+            restoring.restore(workspaces, folder)
+    elif not any((folder / name).exists() for name in ("tree", "git")):
+        workspaces.trash.forget(folder, entry)  # nothing had moved yet, so the workspace is as it was
+    else:
+        if is_live or not listed:
+            workspaces.trash.finish_removal(entry, folder)
+            workspaces.registry.trashed(workspace)
+        if delta.is_split(folder) and (rest := delta.split(folder)):
+            _in_background(rest, delete_folder, rest)
+        removal.offer_to_pool(workspaces, entry, folder)
+
+
+def _sweep(folder: Path) -> None:
+    for path in _inside(folder):
+        if path.name.startswith(SCRAP_PREFIX):
+            _in_background(path, delete_folder, path)
+
+
+def _inside(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _in_background(subject: Path, action: Callable[[*_Arguments], object], *arguments: *_Arguments) -> None:
+    def run() -> None:
+        with _FEW_AT_ONCE, _logged(subject):
+            action(*arguments)
+
+    threading.Thread(target=run, name="recovery", daemon=True).start()
+
+
+@contextmanager
+def _logged(subject: Path) -> Iterator[None]:
+    """One damaged thing must not keep the daemon from starting, or the rest from being recovered."""
+    try:
+        yield
+    except (MinionryError, OSError) as error:
+        _log.warning("cannot recover %s: %s", subject, error)

@@ -1,0 +1,143 @@
+"""The one path by which a workspace is removed. It always ends in the trash."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from minionry.config import project_config
+from minionry.errors import MinionryError, count
+from minionry.files import signature
+from minionry.git import changes, repository
+from minionry.git.run import Git
+from minionry.workspaces import manifest
+from minionry.workspaces.directories import patiently
+from minionry.workspaces.manifest import Manifest
+from minionry.workspaces.pool import Removed
+from minionry.workspaces.records import Tree, Workspace
+from minionry.workspaces.service import Workspaces
+from minionry.workspaces.trash import NEARBY_TRASH, Entry
+
+
+class Removal(BaseModel):
+    id: str
+    name: str
+    restorable: bool  # False if only its record was dropped
+    kept_branch: str | None
+    notes: list[str]
+
+
+def require_removable(workspaces: Workspaces, workspace: Workspace) -> None:
+    """What `--force` skips. Nothing depends on it for safety: the trash keeps everything either way."""
+    if workspace.adopted:
+        return
+    name = workspace.name
+    workspaces.projects.require_trust(workspace.project, project_config(workspace.checkout), "teardown")
+    if paths := uncommitted(workspaces, workspace):
+        raise MinionryError(
+            f'workspace "{name}" has {count(len(paths), "uncommitted file")}',
+            f"minionry workspace remove {name} --force   (undo with: minionry workspace restore {name})",
+        )
+
+
+def uncommitted(workspaces: Workspaces, workspace: Workspace) -> list[str]:
+    """Changed and untracked paths, less those that are as setup left them."""
+    paths = changes.uncommitted(workspaces.git(workspace))
+    tree = Tree.load(workspace.git_directory, workspaces.home.root)
+    left = tree.prepared.leftovers if tree and tree.prepared else {}
+    return [path for path in paths if path not in left or left[path] != signature(workspace.path / path)]
+
+
+def holds_unlanded_work(workspaces: Workspaces, workspace: Workspace) -> bool:
+    if uncommitted(workspaces, workspace):
+        return True
+    git = workspaces.git(workspace)
+    tips = {repository.find_commit(git, name) for name in ("HEAD", f"refs/heads/{workspace.branch}")}
+    known = repository.branches(git, workspace.target) if workspace.target else {}
+    return not all(_is_landed(git, workspace, tip, known) for tip in tips if tip)
+
+
+def is_untouched(tree: Tree) -> bool:
+    """Whether no file has changed since the tree was handed over, ignored ones included."""
+    earlier = Manifest.load(tree.private / manifest.FILE_NAME)
+    return earlier is not None and earlier.compare(tree.path) == manifest.Difference()
+
+
+def remove(workspaces: Workspaces, workspace: Workspace) -> Removal:
+    """The caller holds `registry.closing`, and has stopped whatever ran there."""
+    tree = None if workspace.adopted else Tree.load(workspace.git_directory, workspaces.home.root)
+    if tree is None or tree.path != workspace.path:
+        return _forget(workspaces, workspace)
+    present = patiently(workspace.path, partial(workspaces.is_present, workspace))
+    notes = _tear_down(workspaces, workspace) if present else []
+    if not present and workspace.path.exists():
+        notes.append(f"{workspace.path} is no longer this workspace's worktree, so it was left as it is")
+
+    git = workspaces.projects.git(workspace.project)
+    location = repository.locate(git.with_variables(GIT_DIR=str(workspace.git_directory)))
+    known = repository.branches(git, *filter(None, (workspace.branch, workspace.target))) if workspace.branch else {}
+    own = known.get(workspace.branch or "")
+    unmerged = own is not None and not _is_landed(git, workspace, own.commit, known)
+    in_use = own is not None and (
+        own.checked_out_at not in ("", str(workspace.path))
+        or any(other.target == workspace.branch for other in workspaces.registry.all(workspace.project))
+    )
+    entry = Entry(
+        home=workspaces.home.root,
+        workspace=workspace,
+        prepared=tree.prepared,
+        removed=time.time(),
+        head=location.head if location else None,
+        head_branch=location.branch if location else None,
+        tip=own.commit if own else None,
+        branch_kept=unmerged or in_use,
+    )
+    folder = workspaces.trash.put(entry, with_files=present)
+    workspaces.registry.trashed(workspace)
+    offer_to_pool(workspaces, entry, folder)
+    kept = workspace.branch if entry.branch_kept else None
+    if kept:
+        notes.append(f"kept the branch {kept}, which {'has unmerged commits' if unmerged else 'is in use elsewhere'}")
+    return Removal(id=workspace.id, name=workspace.name, restorable=True, kept_branch=kept, notes=notes)
+
+
+def offer_to_pool(workspaces: Workspaces, entry: Entry, folder: Path) -> None:
+    if (folder / "tree").is_dir() and (folder / "git/minionry" / manifest.FILE_NAME).exists():
+        strip = partial(workspaces.trash.strip, folder)
+        workspaces.supply.pool(entry.workspace.project).give(Removed(entry.removed, strip))
+
+
+def _forget(workspaces: Workspaces, workspace: Workspace) -> Removal:
+    for root in (Path(workspaces.home.trash), workspace.path.parent / NEARBY_TRASH):
+        if entry := Entry.load(root / workspace.id):  # an earlier try failed at its very last step
+            workspaces.trash.finish_removal(entry, root / workspace.id)
+            workspaces.registry.trashed(workspace)
+            return Removal(id=workspace.id, name=workspace.name, restorable=True, kept_branch=None, notes=[])
+    workspaces.registry.forget(workspace)
+    why = "Minionry did not make it" if workspace.adopted else "git no longer holds Minionry's marker for it"
+    notes = [f"{workspace.path} was left as it is, since {why}"]
+    return Removal(id=workspace.id, name=workspace.name, restorable=False, kept_branch=workspace.branch, notes=notes)
+
+
+def _tear_down(workspaces: Workspaces, workspace: Workspace) -> list[str]:
+    try:
+        config = project_config(workspace.checkout)
+        workspaces.projects.require_trust(workspace.project, config, "teardown")
+    except MinionryError as error:  # only a forced removal gets this far
+        return [f"teardown did not run: {error.message}"]
+    if not config.teardown:
+        return []
+    git = workspaces.git(workspace)
+    git = Git(git.directory, workspaces.environment(workspace, git.environment))
+    return list(filter(None, [workspaces.trees.tear_down(git, config.teardown)]))
+
+
+def _is_landed(git: Git, workspace: Workspace, commit: str, known: dict[str, repository.Branch]) -> bool:
+    """Whether the commit has no work that the target, or the target's upstream, lacks."""
+    if commit == workspace.base:
+        return True
+    target = known.get(workspace.target or "")
+    if target is None:
+        return False
+    return any(repository.is_merged(git, commit, into) for into in (target.commit, target.upstream) if into)

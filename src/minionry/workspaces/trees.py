@@ -1,0 +1,269 @@
+"""Making a tree ready to work in: new, from a spare that has fallen behind, or from a removed one's remains."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from minionry.config import PROJECT_CONFIG
+from minionry.errors import MinionryError, count
+from minionry.files import delete_folder, scrap_in, signature
+from minionry.git import changes, repository, worktrees
+from minionry.git.run import Git, disk_full
+from minionry.store.children import Children
+from minionry.workspaces import commands, includes, manifest, seeds
+from minionry.workspaces.environment import relocated, tool_variables
+from minionry.workspaces.manifest import Manifest
+from minionry.workspaces.recipe import Recipe, make_root
+from minionry.workspaces.records import Preparation, Tree, lock_reason, new_id
+
+SEALED_FILES = ("index", manifest.FILE_NAME)
+_TEARDOWN_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Husk:
+    """What is left of a removed tree once everything that its occupant touched has gone to the trash."""
+
+    folder: Path  # holds `tree` and the sealed files
+    prepared: Preparation
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn the file system's refusals into errors for the user."""
+    try:
+        yield
+    except OSError as error:
+        where = error.filename or path
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise disk_full(path) from error
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise MinionryError(f"no permission to use {where}", "give your user write access there") from error
+        raise MinionryError(f"cannot use {where}: {error.strerror}", "check that path, then try again") from error
+
+
+class Trees:
+    def __init__(self, home: str, children: Children) -> None:
+        self._home = home
+        self._children = children
+
+    def build(self, recipe: Recipe) -> Tree:
+        with self._new(recipe, new_id()) as tree:
+            return self._prepare(tree, recipe).save()
+
+    def rebuild(self, recipe: Recipe, tree_id: str) -> Tree:
+        """Build a removed tree again at its old path. It stays marked as unfinished, and a failed setup is a note."""
+        with self._new(recipe, tree_id) as tree:
+            return self._prepare(tree, recipe, forgiving=True)
+
+    def reuse(self, husk: Husk, recipe: Recipe) -> Tree:
+        """A tree with a new id, path and git folder, so that nothing of the last occupant's git state remains."""
+        with self._new(recipe, new_id()) as tree:
+            (husk.folder / "tree").chmod(tree.path.stat().st_mode)
+            (tree.path / ".git").replace(husk.folder / "tree/.git")
+            (husk.folder / "tree").rename(tree.path)
+            shutil.copy2(husk.folder / "index", tree.git_directory / "index")
+            before = husk.prepared.model_copy(update={"commit": husk.prepared.sealed})
+            earlier = Manifest.load(husk.folder / manifest.FILE_NAME)
+            return self._prepare(tree, recipe, before, used=earlier).save()
+
+    def update(self, tree: Tree, recipe: Recipe) -> Tree:
+        """Bring a spare up to a recipe that has its layout."""
+        if tree.prepared and recipe.is_met_by(tree.prepared):
+            return tree
+        with self._destroyed_on_failure(tree, recipe.git):
+            tree.but(prepared=None).save()
+            return self._prepare(tree, recipe, tree.prepared).save()
+
+    def catch_up(self, tree: Tree, recipe: Recipe, carried: list[str]) -> None:
+        """Run setup again if uncommitted changes that were carried into a tree include a lock file or a manifest."""
+        if recipe.config.setup and recipe.touches_setup(carried):
+            git = _for_commands(recipe.git.at(tree.path), recipe)
+            if failure := self._set_up(git, recipe):
+                raise _setup_failed(failure, recipe)
+
+    def settle(self, tree: Tree, git: Git) -> None:
+        """git distrusts files written in the same second as the index, and reads them on each `status` until this."""
+        worktrees.refresh_index(git.at(tree.path))
+        if tree.prepared and tree.prepared.sealed == tree.prepared.commit:
+            shutil.copy2(tree.git_directory / "index", tree.private / "index")
+
+    def tear_down(self, git: Git, text: str) -> str | None:
+        """Run a teardown command in git's directory. Returns what went wrong."""
+        if not text:
+            return None
+        result = commands.run_to_end(self._children, git, commands.shell(git, text), _TEARDOWN_SECONDS)
+        return result.report("teardown") if result.failure else None
+
+    def destroy(self, tree: Tree, git: Git) -> None:
+        """Delete a tree that nobody has worked in. Whatever has been a workspace goes to the trash instead."""
+        assert tree.workspace is None and tree.home == self._home
+        if tree.prepared and tree.prepared.setup and tree.path.is_dir():
+            self.tear_down(git.at(tree.path), tree.prepared.teardown)
+        if tree.prepared and tree.git_directory.is_dir():
+            with suppress(OSError):  # a full disk must not stop the very thing that frees it
+                tree.but(prepared=None).save()
+        if tree.path.is_dir() and not tree.path.is_symlink():
+            delete_folder(tree.path)
+        unregister(tree.git_directory)
+
+    @contextmanager
+    def _new(self, recipe: Recipe, tree_id: str) -> Iterator[Tree]:
+        common, path = recipe.common_directory, recipe.layout.root / tree_id
+        tree = Tree(home=self._home, id=tree_id, path=path, git_directory=common / "worktrees" / tree_id)
+        with explained(recipe.layout.root):
+            make_root(recipe)
+        worktrees.register(recipe.git, common, path, recipe.commit, lock_reason(self._home, tree_id))
+        with self._destroyed_on_failure(tree, recipe.git):
+            yield tree.save()
+
+    @contextmanager
+    def _destroyed_on_failure(self, tree: Tree, git: Git) -> Iterator[None]:
+        try:
+            with explained(tree.path.parent):
+                yield
+        except BaseException:
+            self.destroy(tree, git)
+            raise
+
+    def _prepare(
+        self,
+        tree: Tree,
+        recipe: Recipe,
+        before: Preparation | None = None,
+        used: Manifest | None = None,
+        forgiving: bool = False,
+    ) -> Tree:
+        """`before` is what the tree was made as; `used` is its manifest if an occupant's files were taken out."""
+        git = recipe.git.at(tree.path)
+        if recipe.layout.skip_lfs:
+            git = git.with_variables(GIT_LFS_SKIP_SMUDGE="1")
+        moved = repository.changed_paths(git, before.commit, recipe.commit) if before else []
+        start_over = worktrees.changes_every_file(moved)
+        afresh = before is None or used is not None or start_over or recipe.outdates_setup(before, moved)
+        if before and afresh:
+            if before.setup and not used:
+                self.tear_down(git, before.teardown)
+            _scrub(git, tree, before, start_over)
+        if afresh or (before and before.commit != recipe.commit):
+            _check_out(git, recipe, empty=before is None or start_over)
+
+        kept = None if afresh else before
+        copied, notes = _refresh_included(git, recipe, kept)
+        git = _for_commands(git, recipe)
+        hook_due = kept is None or (kept.commit, kept.hook) != (recipe.commit, recipe.hook)
+        hook_runs = hook_due and bool(recipe.hook or os.access(recipe.hook_file(tree.path), os.X_OK))
+        if hook_runs:
+            command = worktrees.post_checkout_command(git, kept.commit if kept else None, recipe.commit)
+            result = commands.run_to_end(self._children, git, command, recipe.config.setup_timeout)
+            notes += [result.report("the post-checkout hook")] if result.failure else []
+        setup_runs = afresh and bool(recipe.config.setup)
+        if setup_runs and (failure := self._set_up(git, recipe)):
+            if not forgiving:
+                self.tear_down(git, recipe.config.teardown)
+                raise _setup_failed(failure, recipe)
+            notes.append(failure)
+
+        prepared = Preparation(
+            commit=recipe.commit,
+            sealed=recipe.commit,
+            checkout=recipe.checkout,
+            layout=recipe.layout,
+            setup=recipe.config.setup,
+            teardown=recipe.config.teardown,
+            hook=recipe.hook,
+            included=recipe.included.files,
+            copied=copied,
+            leftovers=_leftovers(git) if hook_runs or setup_runs else kept.leftovers if kept else {},
+            hook_ran=hook_runs or bool(kept and kept.hook_ran),
+            notes=list(dict.fromkeys([*(kept.notes if kept and not hook_runs else []), *notes])),
+        )
+        if kept and not hook_runs and not git.background:
+            # Somebody is waiting. The old manifest is still right for its own commit, and the rest counts as changed.
+            return tree.but(prepared=prepared.model_copy(update={"sealed": kept.sealed, "size": kept.size}))
+        earlier = None if hook_runs or setup_runs else used or Manifest.load(tree.private / manifest.FILE_NAME)
+        return tree.but(prepared=prepared.model_copy(update={"size": _seal(tree, recipe, earlier)}))
+
+    def _set_up(self, git: Git, recipe: Recipe) -> str | None:
+        """Run setup. Returns what went wrong."""
+        setup = recipe.config.setup
+        result = commands.run_to_end(self._children, git, commands.shell(git, setup), recipe.config.setup_timeout)
+        if result.failure:
+            return result.report(f"setup ({setup})")
+        if repository.find_commit(git, "HEAD") != recipe.commit:
+            return f"setup ({setup}) moved HEAD, and a workspace must start at the commit that was asked for"
+        return None
+
+
+def _for_commands(git: Git, recipe: Recipe) -> Git:
+    moved = relocated(git.environment, recipe.checkout, git.directory)
+    return git.with_variables(**moved | tool_variables(git.directory))
+
+
+def _setup_failed(report: str, recipe: Recipe) -> MinionryError:
+    return MinionryError(report, f"correct what it reports, or setup in {recipe.checkout / PROJECT_CONFIG}")
+
+
+def unregister(git_directory: Path) -> None:
+    """Make git forget one worktree. `git worktree prune` would forget other people's too."""
+    common = git_directory.parents[1]
+    with suppress(FileNotFoundError):
+        with worktrees.repository_lock(common):
+            scrap = git_directory.rename(scrap_in(common))
+        delete_folder(scrap)
+
+
+def _scrub(git: Git, tree: Tree, before: Preparation, everything: bool) -> None:
+    """Take out what setup, a hook and the includes made: much of it holds the paths or versions of its time."""
+    if not everything and not (before.setup or before.hook_ran or before.copied):
+        return
+    if everything or (tree.path / ".gitmodules").exists() or not worktrees.remove_untracked(git):
+        scrap = tree.path.rename(scrap_in(tree.path.parent))
+        tree.path.mkdir()
+        (scrap / ".git").rename(tree.path / ".git")
+        (tree.git_directory / "index").unlink(missing_ok=True)
+        delete_folder(scrap)
+        delete_folder(tree.git_directory / "modules")
+
+
+def _check_out(git: Git, recipe: Recipe, empty: bool) -> None:
+    clones = empty and not recipe.layout.sparse and seeds.can_clone(recipe.layout.root)
+    sown = clones and seeds.sow(git, recipe)
+    worktrees.check_out(git, recipe.commit, recipe.layout.settings, workers=1 if git.background else 0)
+    if clones and not sown:
+        seeds.keep(git.directory, recipe)
+    worktrees.fill_submodules(git, recipe.common_directory, recipe.git)
+
+
+def _refresh_included(git: Git, recipe: Recipe, kept: Preparation | None) -> tuple[list[str], list[str]]:
+    wanted, had = recipe.included.files, kept.included if kept else {}
+    current = {path for path in (kept.copied if kept else []) if had[path] == wanted.get(path)}
+    includes.take_out(git.directory, [path for path in (kept.copied if kept else []) if path not in current])
+    copied, notes = includes.copy_in(git, recipe.checkout, [path for path in wanted if wanted[path] != had.get(path)])
+    return sorted([*current, *copied]), notes
+
+
+def _leftovers(git: Git) -> dict[str, int | None]:
+    return {path: signature(git.directory / path) for path in changes.uncommitted(git)}
+
+
+def leftovers_note(prepared: Preparation) -> list[str]:
+    if not prepared.leftovers:
+        return []
+    names = ", ".join(list(prepared.leftovers)[:3])
+    return [f"setup or a hook changed {count(len(prepared.leftovers), 'file')} that git does not ignore: {names}"]
+
+
+def _seal(tree: Tree, recipe: Recipe, earlier: Manifest | None) -> int:
+    """Keep what recycling needs, for a tree that allows it. Returns the tree's size."""
+    (tree.private / manifest.FILE_NAME).unlink(missing_ok=True)
+    taken = Manifest.take(tree.path, earlier)
+    whole_seconds = tree.path.stat().st_ctime_ns % 10**9 == 0  # such a file system could hide a quick edit
+    if not (whole_seconds or recipe.layout.sparse or (tree.path / ".gitmodules").exists()):
+        shutil.copy2(tree.git_directory / "index", tree.private / "index")
+        taken.save(tree.private / manifest.FILE_NAME)
+    return taken.size

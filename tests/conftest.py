@@ -1,0 +1,36 @@
+import hypothesis
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.user import User  # noqa: E402
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_user(tmp_path_factory):
+    """One daemon for the tests that neither change its settings nor stop it."""
+    user = User(tmp_path_factory.mktemp("shared").resolve())
+    yield user
+    user.close()
+
+
+@pytest.fixture
+def repo(shared_user, tmp_path):
+    """A new repository of the shared user's."""
+    return shared_user.repository(tmp_path / "repo")
+
+
+@pytest.fixture
+def user(tmp_path):
+    """A user, and so a daemon, for this test alone."""
+    user = User(tmp_path / "own")
+    yield user
+    user.close()
+
+
+@pytest.fixture
+def own_repo(user, tmp_path):
+    return user.repository(tmp_path / "repo")
