@@ -92,7 +92,8 @@ class ProcessTree:
             process = waiting.pop()
             found[process.pid] = process
             waiting += followers.pop(process.pid, [])
-        return list(found.values())
+        # Parents first: a shell that saw its child die before its own signal came would run its next command.
+        return sorted(found.values(), key=_age)
 
     def end(self, known: Iterable[psutil.Process] = ()) -> None:
         """TERM every member, then KILL what is left. Blocks for a second or so; the parent still reaps its child."""
@@ -117,6 +118,12 @@ def session_members(leader: int) -> list[psutil.Process]:
             if os.getsid(pid) == leader:
                 found.append(psutil.Process(pid))
     return found
+
+
+def _age(process: psutil.Process) -> tuple[float, int]:
+    with suppress(psutil.Error):
+        return process.create_time(), process.pid
+    return 0, process.pid
 
 
 def _alive(process: psutil.Process) -> bool:

@@ -71,7 +71,9 @@ class Responses:
 
     @staticmethod
     def tools(body):
-        return [tool.get("name", tool["type"]) for tool in body.get("tools", [])]
+        groups = [group for item in body["input"] for group in item.get("tools", [])]
+        tools = [*body.get("tools", []), *(tool for group in groups for tool in group.get("tools", []))]
+        return [tool.get("name") or tool["type"] for tool in tools]
 
     @staticmethod
     def history(body):

@@ -40,6 +40,16 @@ class Request:
     def tool_results(self):
         return [text for role, text in self.history if role == "tool"]
 
+    @property
+    def from_codex(self):
+        return "input" in self.body
+
+    def codex_call(self, tool, arguments):
+        """With its newer models, Codex has one tool, which takes JavaScript that calls the others."""
+        if "exec" in self.tools:
+            return Answer(tool="exec", arguments=f"text(await tools.{tool}({json.dumps(arguments)}))")
+        return Answer(tool=tool, arguments=arguments)
+
     def absolute(self, path):
         """Agents tell the model where they are, and some insist on a full path in return."""
         found = re.search(r"(?:[Ww]orking directory|working in the directory): (/.*?)(?:\\n|\")", self.text)
@@ -76,8 +86,8 @@ class Patch:
 
     def answer(self, request):
         patch = f"*** Begin Patch\n{self.lines}*** End Patch\n"
-        if "apply_patch" in request.tools:
-            return Answer(tool="apply_patch", arguments=patch)
+        if "exec" in request.tools or "apply_patch" in request.tools:
+            return request.codex_call("apply_patch", patch)
         return Answer(tool="exec_command", arguments={"cmd": f"apply_patch <<'END'\n{patch}END\n"})
 
 
@@ -89,7 +99,7 @@ class Write:
     content: str
 
     def answer(self, request):
-        if "exec_command" in request.tools:
+        if request.from_codex:
             lines = "".join(f"+{line}\n" for line in self.content.splitlines())
             return Patch(f"*** Add File: {self.path}\n{lines}").answer(request)
         tool = next(name for name in ("Write", "write_file", "write") if name in request.tools)
@@ -109,9 +119,9 @@ class Run:
     sandboxed: bool = False
 
     def answer(self, request):
-        if "exec_command" in request.tools:
+        if request.from_codex:
             leave = {} if self.sandboxed else {"sandbox_permissions": "require_escalated", "justification": "May I?"}
-            return Answer(tool="exec_command", arguments={"cmd": self.command, "login": False, **leave})
+            return request.codex_call("exec_command", {"cmd": self.command, "login": False, **leave})
         tool = next(name for name in ("Bash", "bash", "run_shell_command") if name in request.tools)
         return Answer(tool=tool, arguments={"command": self.command, "description": "A scripted step"})
 

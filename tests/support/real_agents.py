@@ -88,7 +88,7 @@ def _claude(home, url):
 
 def _codex(home, url):
     settings = f"""\
-model = "scripted"
+model = "gpt-6.2-sol"
 model_provider = "scripted"
 check_for_update_on_startup = false
 [analytics]
@@ -115,7 +115,7 @@ def _gemini(home, url):
         "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     }
     _write(home / ".gemini/settings.json", settings)
-    return {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": url, "GEMINI_CLI_NO_RELAUNCH": "true"}
+    return {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": url}
 
 
 def _opencode(home, url):
@@ -143,4 +143,4 @@ def _qwen(home, url):
         "general": {"enableAutoUpdate": False},
     }
     _write(home / ".qwen/settings.json", settings)
-    return {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "QWEN_CODE_NO_RELAUNCH": "true"}
+    return {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY}

@@ -7,10 +7,12 @@ count as running for as long as any background descendant holds one of their pip
 import asyncio
 import errno
 import fcntl
+import io
 import os
 import signal
 import struct
 import subprocess
+import tempfile
 import termios
 import threading
 from collections.abc import Callable, Sequence
@@ -25,15 +27,19 @@ from minionry.processes import Environment, ProcessTree, session_members, tagged
 
 _CHUNK_BYTES = 65_536
 _MAX_CAPTURE_BYTES = 16_000_000
+_Stream = int | IO[bytes]
 _Started = tuple[subprocess.Popen[bytes], ProcessTree]
 
 
 class Output:
     """What a child writes to one pipe. It ends when the child does, whoever else still holds the pipe."""
 
-    def __init__(self, pipe: IO[bytes], exited: asyncio.Future[int]) -> None:
-        os.set_blocking(pipe.fileno(), False)
-        self._pipe = pipe
+    def __init__(self, pipe: IO[bytes] | None, exited: asyncio.Future[int]) -> None:
+        self._pipe = pipe or io.BytesIO()
+        if pipe:
+            os.set_blocking(pipe.fileno(), False)
+        else:
+            self._pipe.close()  # the stream goes elsewhere, so there is nothing to read
         self._exited = exited
         self._left: int | None = None  # once the child has exited: the bytes that it left in the pipe
         self._loop = exited.get_loop()
@@ -94,17 +100,24 @@ class Child:
         exited: asyncio.Future[int],
         orphans: list[psutil.Process],
     ) -> None:
-        assert process.stdout is not None
         self.tree = tree
         self.exited = exited
         self._orphans = orphans  # what was left in its session when it exited, which may bear no other sign
         self.stdin = process.stdin
         self.stdout = Output(process.stdout, exited)
-        self.stderr = Output(process.stderr, exited) if process.stderr else None
+        self.stderr = Output(process.stderr, exited)
 
     @classmethod
-    async def start(cls, command: Sequence[str], directory: Path, environment: Environment, *, duplex: bool) -> "Child":
-        """A duplex child has three pipes. Any other has no input, and one pipe for both kinds of output."""
+    async def start(
+        cls,
+        command: Sequence[str],
+        directory: Path,
+        environment: Environment,
+        *,
+        stdin: _Stream = subprocess.DEVNULL,
+        stdout: _Stream = subprocess.PIPE,
+        stderr: _Stream = subprocess.PIPE,
+    ) -> "Child":
         started: Future[_Started] = Future()
         exited: Future[int] = Future()
         exited.set_running_or_notify_cancel()
@@ -112,7 +125,7 @@ class Child:
 
         def run() -> None:
             try:
-                process, tree = _spawn(command, directory, environment, duplex)
+                process, tree = _spawn(command, directory, environment, (stdin, stdout, stderr))
             except Exception as error:
                 if started.set_running_or_notify_cancel():
                     started.set_exception(error)
@@ -143,8 +156,7 @@ class Child:
         await _in_own_thread(lambda: self.tree.end(self._orphans))
         await asyncio.wait((self.exited,), timeout=1)
         self.stdout.close()
-        if self.stderr:
-            self.stderr.close()
+        self.stderr.close()
 
 
 async def _in_own_thread(end: Callable[[], None]) -> None:
@@ -162,16 +174,16 @@ async def _in_own_thread(end: Callable[[], None]) -> None:
     await asyncio.wrap_future(ended)
 
 
-def _spawn(command: Sequence[str], directory: Path, environment: Environment, duplex: bool) -> _Started:
+def _spawn(command: Sequence[str], directory: Path, environment: Environment, streams: Sequence[_Stream]) -> _Started:
     environment = {**tagged(environment), "PWD": str(directory)}
     try:
         process = subprocess.Popen(
             command,
             cwd=directory,
             env=environment,
-            stdin=subprocess.PIPE if duplex else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE if duplex else subprocess.STDOUT,
+            stdin=streams[0],
+            stdout=streams[1],
+            stderr=streams[2],
             bufsize=0,
             start_new_session=True,
         )
@@ -197,22 +209,19 @@ def require_directory(directory: Path) -> tuple[int, int]:
 
 
 async def capture(command: Sequence[str], directory: Path, environment: Environment) -> tuple[int, str, str]:
-    """The exit status, output and errors of a short command. Nothing that it started outlives the call."""
-
-    async def everything(output: Output | None) -> str:
-        data = bytearray()
-        while output and (piece := await output.read()):
-            data += piece[: _MAX_CAPTURE_BYTES - len(data)]
-        return data.decode(errors="replace")
-
-    child = await Child.start(command, directory, environment, duplex=True)
-    try:
-        if child.stdin:
-            child.stdin.close()
-        output, errors = await asyncio.gather(everything(child.stdout), everything(child.stderr))
-        return await asyncio.shield(child.exited), output, errors
-    finally:
-        await child.end()
+    """The exit status, output and last errors of a short command. Nothing that it started outlives the call."""
+    # A file, because JavaScript programs exit without waiting for a full pipe to empty.
+    with tempfile.TemporaryFile() as output:
+        child = await Child.start(command, directory, environment, stdout=output)
+        try:
+            errors = b""
+            while data := await child.stderr.read():
+                errors = (errors + data)[-2000:]
+            status = await asyncio.shield(child.exited)
+        finally:
+            await child.end()
+        output.seek(0)
+        return status, output.read(_MAX_CAPTURE_BYTES).decode(errors="replace"), errors.decode(errors="replace")
 
 
 def describe_exit(status: int) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import subprocess
 import tempfile
 from contextlib import ExitStack
 
@@ -55,7 +56,8 @@ class ShellAgent:
 
         async def work() -> None:
             nonlocal child, status
-            child = await Child.start(_command(text, files), self._launch.directory, self._environment, duplex=False)
+            command = _command(text, files)
+            child = await Child.start(command, self._launch.directory, self._environment, stderr=subprocess.STDOUT)
             self._children.append(child)
             await self._launch.on_process(child.tree)
             decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")

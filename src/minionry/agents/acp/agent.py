@@ -2,10 +2,11 @@
 
 import asyncio
 import math
+import subprocess
 
 from acp import RequestError
 
-from minionry.agents.acp import opencode
+from minionry.agents.acp import claude, opencode
 from minionry.agents.acp.link import AUTH_REQUIRED, Json, Link, explain
 from minionry.agents.acp.report import NO_ANSWER, Report
 from minionry.agents.acp.session import can_reopen, open_session
@@ -126,7 +127,10 @@ class AcpAgent:
         command = await asyncio.to_thread(locate, recipe, environment)
         if recipe.name == "opencode":
             environment = await opencode.asking_environment(command, launch, environment)
-        child = await Child.start(command, launch.directory, environment, duplex=True)
+        if recipe.name == "claude" and self._stored:
+            saved = await asyncio.to_thread(claude.saved_dollars, self._stored, environment)
+            self._billed = min((known for known in (saved, self._billed) if known is not None), default=None)
+        child = await Child.start(command, launch.directory, environment, stdin=subprocess.PIPE)
         self._link = link = Link(recipe, child, self._on_update, self._on_permission)
         await launch.on_process(child.tree)
         await link.initialize()

@@ -168,7 +168,7 @@ class Link:
         raise RequestError.method_not_found(method)
 
     async def _drain_stderr(self) -> None:
-        while self._child.stderr and (data := await self._child.stderr.read()):
+        while data := await self._child.stderr.read():
             self._keep(data)
 
     def _keep(self, data: bytes) -> None:

@@ -1,6 +1,7 @@
 """Starting an agent only to see whether it runs and is logged in. No prompt is sent, so it costs nothing."""
 
 import asyncio
+import subprocess
 from pathlib import Path
 
 from acp import RequestError
@@ -17,7 +18,7 @@ async def probe(
 ) -> tuple[str, bool | None]:
     """The agent's version, and whether it is logged in. Raises MinionryError if it does not start."""
     environment = {**environment, "NO_BROWSER": "1"}
-    link = Link(recipe, await Child.start(command, directory, environment, duplex=True), _ignore, _refuse)
+    link = Link(recipe, await Child.start(command, directory, environment, stdin=subprocess.PIPE), _ignore, _refuse)
     try:
         async with asyncio.timeout(seconds):
             await link.initialize()

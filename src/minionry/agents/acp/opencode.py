@@ -20,7 +20,7 @@ async def asking_environment(command: list[str], launch: Launch, environment: En
     try:
         theirs = table(json.loads(output[output.index("{") :]), "permission")
     except ValueError:
-        reason = errors.strip()[-2000:] or f"it exited with status {status}"
+        reason = errors.strip() or f"it exited with status {status}"
         raise MinionryError(f"cannot read opencode's settings: {reason}", "run: opencode debug config") from None
     rules: Json = {}
     with suppress(ValueError):

@@ -1,7 +1,9 @@
 """What an agent reports during one turn: passing it on, answering its requests, and judging how the turn ended."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from minionry.agents.acp.link import Json, table, tables
@@ -12,6 +14,7 @@ from minionry.agents.turn import ReplyText
 from minionry.errors import MinionryError
 
 NO_ANSWER: Json = {"outcome": {"outcome": "cancelled"}}
+_log = logging.getLogger(__name__)
 _CARRY_ON = "send a message that tells it to carry on"
 _EARLY_ENDS = {
     "refusal": ("'s model refused the request", "reword the request, or use another model"),
@@ -27,11 +30,13 @@ class Report:
         self.input_tokens: int | None = None
         self.output_tokens: int | None = None
         self._name = recipe.name
+        self._sandboxed = recipe.sandboxed
         self._launch = launch
         self._on_activity = on_activity
         self._tools = ToolCalls(recipe, launch.directory, {**launch.environment, **recipe.env}.get("HOME"))
         self._calls: dict[str, ToolCall] = {}
         self._questions: set[asyncio.Future[bool]] = set()
+        self._in_order = asyncio.Lock()  # requests arrive in tasks of their own
         self._asking = True
         self._last_words = ""
         self._separator = ""  # keeps the words before a tool call from running into those after it
@@ -39,7 +44,13 @@ class Report:
         self._broken = False
 
     async def take(self, update: Json) -> None:
+        async with self._in_order:
+            await self._take(update)
+
+    async def _take(self, update: Json) -> None:
         match update:
+            case {"content": {"text": str(text)}, "_meta": {"parentToolCallId": str()}} if text:
+                await self._launch.on_update(Text(text, thought=True))  # a sub-agent's words are not the reply
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}} if text:
                 await self._on_activity()
                 await self.text.add(self._separator + text)
@@ -62,8 +73,9 @@ class Report:
 
     async def ask(self, request: Json) -> Json:
         """Put a request for permission to the listener. Never "always": the agent would then stop asking us."""
-        call = self._tools.merge(table(request, "toolCall"))
-        await self._show(call)
+        async with self._in_order:
+            call = self._tools.merge(table(request, "toolCall"))
+            await self._show(call)
         if not self._asking:
             return NO_ANSWER
         question = asyncio.ensure_future(self._launch.on_permission(call))
@@ -75,10 +87,14 @@ class Report:
             self._questions.discard(question)
         if question.cancelled():
             return NO_ANSWER
-        kind = "allow_once" if question.result() else "reject_once"
+        if error := question.exception():
+            _log.error("could not decide on a tool call, so it is denied", exc_info=error)
+        kind = "allow_once" if not error and question.result() else "reject_once"
         option = next((option for option in tables(request, "options") if option.get("kind") == kind), None)
         if option is None or kind == "reject_once":
             self._rejected = call
+        elif self._sandboxed and call.kind == "edit":
+            await asyncio.to_thread(_make_folders, call)
         return {"outcome": {"outcome": "selected", "optionId": option.get("optionId")}} if option else NO_ANSWER
 
     async def withdraw_questions(self) -> None:
@@ -122,8 +138,11 @@ class Report:
         await self._on_activity()
         if call.id not in self._calls and self._last_words and not self._last_words.endswith("\n"):
             self._separator = "\n\n"
-        if self._calls.get(call.id) != call:
-            self._calls[call.id] = call
+        before, self._calls[call.id] = self._calls.get(call.id), call
+        # A call is sent whole, so following each line of a build's output would send megabytes.
+        if before and call.status is ToolStatus.RUNNING:
+            before = replace(before, output=call.output)
+        if before != call:
             await self._launch.on_update(call)
 
     def _count(self, usage: Json) -> None:
@@ -136,3 +155,10 @@ class Report:
             written = total - read
         self.input_tokens = (self.input_tokens or 0) + read
         self.output_tokens = (self.output_tokens or 0) + written
+
+
+def _make_folders(call: ToolCall) -> None:
+    """Codex's sandbox opens up for the approved files alone, so it cannot make the folders that they go in."""
+    for path in call.paths:
+        with suppress(OSError):  # Codex meets the same error, and tells its model
+            path.parent.mkdir(parents=True, exist_ok=True)

@@ -98,7 +98,7 @@ def _output(fields: Json) -> str:
         return str(printed)
     if isinstance(raw := fields.get("rawOutput"), str):
         return raw
-    if fields.get("status") not in _STATUSES:
+    if str(fields.get("status")) not in _STATUSES:
         return ""  # until the call runs, its content only describes it
     texts = (table(item, "content").get("text") for item in tables(fields, "content"))
     return "\n".join(text for text in texts if isinstance(text, str))
