@@ -81,7 +81,8 @@ async def test_a_failing_model_is_a_failure_and_the_conversation_goes_on(agent, 
     assert "the model is unwell" in broken.error
     # The other agents pass these on as ordinary answers.
     noticed = {"claude": ["refuse", "ramble"], "codex": ["refuse", "ramble"], "opencode": ["refuse"]}
-    for prompt in ["bad key", *noticed.get(agent, [])]:
+    assert ("the key is wrong" if agent == "opencode" else "key was refused") in (await talk.prompt("bad key")).error
+    for prompt in noticed.get(agent, []):
         assert (await talk.prompt(prompt)).outcome is Outcome.FAILED, prompt
     again = await talk.prompt("say hello")
     assert (again.outcome, again.text) == (Outcome.COMPLETED, "Hello.")
@@ -143,9 +144,11 @@ async def test_cancelling_ends_its_command_and_keeps_the_conversation(real, mode
     assert "take your time" in model.requests[-1].text
 
 
-async def test_a_minions_model_and_mode_are_used_and_the_users_stay(agent, real, model, directory):
+async def test_a_minions_model_and_mode_are_used_and_the_users_stay(agent, real, model, environment, directory):
     wanted, in_requests = OTHER_MODEL[agent]
-    mode = {"claude": "acceptEdits", "codex": "workspace-write", "qwen": "auto-edit"}.get(agent, "plan")
+    modes = {"claude": "acceptEdits", "codex": "workspace-write", "gemini": "autoEdit", "qwen": "auto-edit"}
+    mode = modes.get(agent, "plan")
+    environment["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
     model.when("write it", Say("A plan.") if mode == "plan" else Write("a.txt", "x\n"))
     model.when("say hello", Say("Hello."))
     talk = await real(model=wanted, mode=mode, allow=False)

@@ -28,6 +28,13 @@ async def test_both_kinds_of_output_are_the_reply_and_input_is_closed(shell, dir
     assert shell.asked == shell.sessions == []
 
 
+async def test_each_command_gets_the_environment_as_it_is_then(shell):
+    await shell.prompt("true")
+    shell.environment["FRUIT"] = "plum"
+
+    assert (await shell.prompt("echo $FRUIT")).text == "plum\n"
+
+
 async def test_output_arrives_while_the_command_runs(shell, directory):
     turn = await shell.begin("echo first; until [ -e go ]; do sleep 0.01; done; echo second", lambda: shell.streamed)
     (directory / "go").touch()

@@ -133,7 +133,7 @@ class Child:
             if started.set_running_or_notify_cancel():
                 started.set_result((process, tree))
             else:
-                tree.end()
+                _abandon(process, tree)
             status = process.wait()
             orphans.extend(session_members(process.pid))
             exited.set_result(status)
@@ -143,7 +143,7 @@ class Child:
             process, tree = await asyncio.wrap_future(started)
         except asyncio.CancelledError:
             if not started.cancel() and started.exception() is None:
-                await asyncio.to_thread(started.result()[1].end)
+                await asyncio.to_thread(_abandon, *started.result())
             raise
         return cls(process, tree, asyncio.wrap_future(exited), orphans)
 
@@ -172,6 +172,13 @@ async def _in_own_thread(end: Callable[[], None]) -> None:
 
     threading.Thread(target=run, name="ending processes").start()
     await asyncio.wrap_future(ended)
+
+
+def _abandon(process: subprocess.Popen[bytes], tree: ProcessTree) -> None:
+    """End a process that was cancelled while it started."""
+    tree.end()
+    for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+        pipe.close()
 
 
 def _spawn(command: Sequence[str], directory: Path, environment: Environment, streams: Sequence[_Stream]) -> _Started:

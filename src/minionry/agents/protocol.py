@@ -70,7 +70,7 @@ class Launch:
     """Where and how an agent runs, and how it reports. The callbacks are awaited in order, on the event loop."""
 
     directory: Path
-    environment: Environment  # already cleaned
+    environment: Environment  # already cleaned; read again for each new process
     on_update: Callable[[Text | ToolCall], Awaitable[None]]
     on_permission: Callable[[ToolCall], Awaitable[bool]]  # cancelled if the turn ends first
     on_process: Callable[[ProcessTree], Awaitable[None]]  # a process was started

@@ -19,7 +19,7 @@ _MAX_ARGUMENT_BYTES = 100_000  # Linux refuses an argument of over 128 KiB
 class ShellAgent:
     def __init__(self, launch: Launch, env: Environment) -> None:
         self._launch = launch
-        self._environment = {**launch.environment, **env}
+        self._env = env
         self._children: list[Child] = []  # also those of past turns that left something in the background
         self._one_turn = asyncio.Lock()
         self._stop = asyncio.Event()
@@ -56,8 +56,8 @@ class ShellAgent:
 
         async def work() -> None:
             nonlocal child, status
-            command = _command(text, files)
-            child = await Child.start(command, self._launch.directory, self._environment, stderr=subprocess.STDOUT)
+            command, environment = _command(text, files), {**self._launch.environment, **self._env}
+            child = await Child.start(command, self._launch.directory, environment, stderr=subprocess.STDOUT)
             self._children.append(child)
             await self._launch.on_process(child.tree)
             decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")

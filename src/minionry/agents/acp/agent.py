@@ -45,7 +45,7 @@ class AcpAgent:
                 outcome = await self._turn(text, report)
             except RequestError as refusal:
                 error = self._explain(refusal)
-                if refusal.code == AUTH_REQUIRED:
+                if _needs_login(refusal):
                     await self._end()  # a new process sees a new login
             except MinionryError as failure:
                 error = failure
@@ -173,7 +173,12 @@ class AcpAgent:
 
     def _explain(self, error: RequestError) -> MinionryError:
         name, words = self._recipe.name, explain(error)
-        if error.code in (AUTH_REQUIRED, 401):  # Gemini passes on the model's HTTP status
+        if _needs_login(error):
             hint = login_hint(self._recipe, self._launch.environment)
             return MinionryError(f"{name} is not logged in, or its key was refused: {words}", hint)
         return MinionryError(f"{name} failed: {words}", "send the message again once that is put right")
+
+
+def _needs_login(error: RequestError) -> bool:
+    # Gemini and Qwen pass on the model's HTTP status instead.
+    return error.code in (AUTH_REQUIRED, 401) or explain(error).startswith("401 ")
