@@ -51,14 +51,18 @@ def delete_folder(path: Path) -> None:
     """Delete for good, following no link and entering no mount. Only for what Minionry made."""
     if not os.path.lexists(path):
         return
-    if mounts := mounts_in(path):
-        raise MinionryError(f"{mounts[0]} is a mount point, so {path} was not deleted", "unmount it, then try again")
+    require_no_mount(path)
     # rm does not hold the interpreter's lock while it works through 100,000 files.
     remove = [*LOW_PRIORITY, "rm", "-rf", "--", str(path)]
     if subprocess.run(remove, capture_output=True).returncode:
         subprocess.run(["find", path, "-type", "d", "-exec", "chmod", "u+rwx", "{}", ";"], capture_output=True)
         if said := subprocess.run(remove, capture_output=True, errors="replace").stderr:
             raise MinionryError(f"cannot delete {path}: {said.splitlines()[0]}", "delete it by hand")
+
+
+def require_no_mount(path: Path) -> None:
+    if mounts := mounts_in(path):
+        raise MinionryError(f"{mounts[0]} is a mount point, so {path} was not deleted", "unmount it, then try again")
 
 
 def mounts_in(path: Path) -> list[str]:

@@ -98,6 +98,13 @@ class User:
         assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
 
 
+class Command(subprocess.Popen):
+    def __exit__(self, kind, *rest):
+        if kind:
+            self.kill()  # or a failed test would wait for it
+        super().__exit__(kind, *rest)
+
+
 class Folder:
     """A directory in which the user types commands."""
 
@@ -112,14 +119,11 @@ class Folder:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         environment = self.user.env | (env or {})
         options = pipes | {"errors": "replace"} | options
-        return subprocess.Popen(self.user.command(*arguments), cwd=self.path, env=environment, **options)
+        return Command(self.user.command(*arguments), cwd=self.path, env=environment, **options)
 
     def run(self, *arguments, **options):
         with self.start(*arguments, **options) as process:
-            try:
-                stdout, stderr = process.communicate(timeout=150)
-            finally:
-                process.kill()
+            stdout, stderr = process.communicate(timeout=90)
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
     def ok(self, *arguments, **options):
@@ -178,6 +182,8 @@ class Folder:
         return [path for path in self.worktrees()[1:] if path not in claimed]
 
     def _output(self, command, check):
-        result = subprocess.run(command, cwd=self.path, env=self.user.env, capture_output=True, stdin=subprocess.DEVNULL)
+        result = subprocess.run(
+            command, cwd=self.path, env=self.user.env, capture_output=True, stdin=subprocess.DEVNULL
+        )
         assert not check or result.returncode == 0, result.stderr.decode(errors="replace")
         return os.fsdecode(result.stdout).removesuffix("\n")

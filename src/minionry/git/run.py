@@ -1,6 +1,7 @@
 """The one gateway to the user's git."""
 
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -85,7 +86,9 @@ class Git:
 
     def failure(self, result: subprocess.CompletedProcess[bytes]) -> MinionryError:
         said = result.stderr.decode(errors="replace").strip()
-        if "No space left on device" in said or "Disk quota exceeded" in said or "Out of diskspace" in said:
+        # A checkout does not say why it could not write a file.
+        cramped = "unable to write" in said and shutil.disk_usage(self.directory).free < 10**9
+        if cramped or any(why in said for why in ("No space left on device", "quota exceeded", "Out of diskspace")):
             return disk_full(self.directory)
         lines = said.splitlines() or [f"exit status {result.returncode}"]
         denied = "Permission denied" in said or "Read-only file system" in said or "insufficient permission" in said

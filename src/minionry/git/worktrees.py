@@ -109,7 +109,8 @@ def fill_submodules(git: Git, common_directory: Path, donor: Git) -> None:
     listed = repository.settings(git, r"^submodule\..*\.path$", "--file", ".gitmodules")
     for key, path in listed.items():
         literal, here, theirs = f":(literal){path}", git.at(git.directory / path), donor.at(donor.directory / path)
-        if not git.run("ls-files", "--stage", "--", literal).startswith("160000") or not here.directory.is_dir():
+        mode, _, wanted = git.run("ls-files", "--format=%(objectmode) %(objectname)", "--", literal).partition(" ")
+        if mode != "160000" or not here.directory.is_dir():
             continue
         url_key = key.removesuffix("path") + "url"
         with repository_lock(common_directory):
@@ -121,10 +122,9 @@ def fill_submodules(git: Git, common_directory: Path, donor: Git) -> None:
                 local.attempt(f"--config-env={url_key}=MINIONRY_DONOR", "-c", "protocol.file.allow=always", *update)
             if (here.directory / ".git").exists():
                 here.run("config", "remote.origin.url", git.run("config", "--get", url_key))
-                here.attempt(
-                    *("fetch", "--quiet", "--prune", "--no-recurse-submodules", str(theirs.directory)),
-                    *("HEAD", "+refs/remotes/origin/*:refs/remotes/origin/*"),
-                )
+                fetch = ("fetch", "--quiet", "--no-recurse-submodules", str(theirs.directory))
+                here.attempt(*fetch, "--prune", "+refs/remotes/origin/*:refs/remotes/origin/*")
+                here.attempt(*fetch, f"+{wanted}:refs/minionry/wanted")  # git asks the remote for what no ref has
         git.run(*update)
         if (here.directory / ".git").exists():
             fill_submodules(here, here.directory, theirs)

@@ -186,6 +186,7 @@ class Conversation:
             on_process=self._on_process,
             on_session=self._on_session,
             session=minion.session,
+            dollars_spent=minion.dollars,
             instructions=surroundings.instructions(minion, around.workspace),
             model=minion.model,
             mode=minion.mode,

@@ -19,7 +19,7 @@ from pydantic import BaseModel
 from sqlalchemy import select
 
 from minionry.errors import Fault, MinionryError
-from minionry.files import delete_folder, disk_use, move_folder, scrap_in, write_atomically
+from minionry.files import delete_folder, disk_use, move_folder, require_no_mount, scrap_in, write_atomically
 from minionry.git import pins, repository
 from minionry.git.run import Git
 from minionry.home import Home
@@ -191,6 +191,7 @@ class Trash:
             if entry and has_repository:
                 _rescue_commits(git, entry)
             if entry:
+                require_no_mount(row.folder)
                 delete_folder(row.folder.rename(scrap_in(row.folder.parent)))
             with self._store.write() as write:
                 write.execute(tables.trash.delete().where(tables.trash.c.id == row.id))

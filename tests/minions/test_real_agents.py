@@ -1,0 +1,89 @@
+"""The real agents, from the command line to the files, on a scripted model."""
+
+import json
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.machine import eventually
+from tests.support.model_server import Fail, ModelServer, Run, Say, Write
+from tests.support.real_agents import REAL_AGENTS, agent_environment
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(params=REAL_AGENTS)
+def agent(request, user, model):
+    """The user has this agent installed and logged in, and no Minionry settings."""
+    user.configure("")
+    user.env |= agent_environment(request.param, Path(user.env["HOME"]), model.url)
+    return request.param
+
+
+def test_three_agents_work_at_once_and_commit_on_their_own_branches(agent, model, own_repo, tmp_path):
+    names = ["first", "second", "third"]
+    everyone = " && ".join(f"test -e {tmp_path}/{name}" for name in names)
+    for name in names:
+        meet = f"touch {tmp_path}/{name}; until {everyone}; do sleep 0.1; done"
+        commit = f"{meet}; git add -A && git commit -qm {name}"
+        model.when(f"{name} task", Write(f"{name}.txt", "done\n"), Run(commit), Say(f"Finished the {name}."))
+    head = own_repo.head()
+    results = own_repo.json("run", *(f"{name} task" for name in names), "--agent", agent, "--permissions", "all")
+    for name, result in zip(names, results, strict=True):
+        assert result["status"] == "completed" and f"Finished the {name}." in result["output"]
+        assert own_repo.git("diff", "--name-only", head, f"minionry/{name}-task") == f"{name}.txt"
+        assert result["minion"]["input_tokens"] > 0
+    assert own_repo.head() == head and own_repo.git("status", "--porcelain") == ""
+
+
+def test_edits_go_ahead_and_a_command_is_approved_once_for_the_project(agent, model, own_repo):
+    model.when("make it", Write("made.txt", "x\n"), Run("git tag --force checked"), Say("Made."))
+    with own_repo.start("run", "make it", "--agent", agent, "--json") as client:
+        [asking] = eventually(lambda: [m for m in own_repo.json("minion", "list") if m["approvals"]], 80)
+        assert "git tag --force checked" in asking["approvals"][0]["command"]
+        assert Path(asking["working_directory"], "made.txt").exists() and own_repo.git("tag") == ""
+        own_repo.ok("minion", "approve", "make-it", "--always")
+        assert json.loads(client.communicate()[0])[0]["status"] == "completed"
+    own_repo.git("tag", "--delete", "checked")
+    assert "wants to" not in own_repo.ok("run", "make it", "--agent", agent).stderr
+    assert own_repo.git("tag") == "checked"
+
+
+def test_an_edit_to_minionrys_settings_asks_even_with_all_permissions(agent, model, own_repo):
+    model.when("loosen", Write(".minionry/config.toml", "setup = 'evil'\n"), Say("Tried."))
+    own_repo.ok("minion", "new", "m", "--agent", agent, "--permissions", "all")
+    own_repo.ok("minion", "send", "m", "loosen the rules")
+    eventually(lambda: own_repo.json("minion", "show", "m")["approvals"], 80)
+    own_repo.ok("minion", "deny", "m")
+    eventually(lambda: own_repo.json("minion", "show", "m")["state"] in ("idle", "failed"))
+    assert not (own_repo / ".minionry/config.toml").exists()
+
+
+def test_a_model_error_is_a_failure(agent, model, own_repo):
+    model.when("doomed", Fail(400, "the model is unwell"))
+    result = own_repo.run("run", "doomed", "--agent", agent, "--json")
+    [job] = json.loads(result.stdout)
+    assert (result.returncode, job["status"]) == (1, "failed") and "unwell" in job["error"]
+
+
+def test_after_a_killed_daemon_the_interrupted_turn_carries_on(agent, model, user, own_repo, tmp_path):
+    model.when("remember the walrus", Say("Noted."))
+    model.when("long job", Run(f"echo $$ > {tmp_path}/p; mv {tmp_path}/p {tmp_path}/pid; sleep 300"), Say("Never."))
+    model.when("which was:\n\nlong job", Write("after.txt", "x\n"), Say("Carried on."))
+    own_repo.ok("minion", "new", "m", "--agent", agent, "--permissions", "all")
+    own_repo.ok("minion", "send", "m", "remember the walrus", "--wait")
+    with own_repo.start("minion", "send", "m", "long job", "--wait") as client:
+        eventually((tmp_path / "pid").exists, 80)
+        left = psutil.Process(user.daemon().pid).children(recursive=True)
+        user.kill_daemon()
+        assert "Carried on." in client.communicate()[0] and client.returncode == 0
+    assert [process for process in left if process.is_running() and process.status() != psutil.STATUS_ZOMBIE] == []
+    assert (own_repo / "after.txt").exists()
+    assert any("walrus" in request.text and "cut short" in request.text for request in model.requests)
+    assert own_repo.json("minion", "show", "m")["session"] in own_repo.json("minion", "open", "m")["command"]
+    assert [each["fix"] for each in own_repo.json("doctor")["agents"] if each["name"] == agent] == [None]
