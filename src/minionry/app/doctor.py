@@ -8,11 +8,12 @@ from pydantic import BaseModel
 
 from minionry.agents import catalog
 from minionry.agents.catalog import Diagnosis
+from minionry.app.health import settings_or_defaults
 from minionry.app.services import App
-from minionry.config import UserConfig
 from minionry.errors import MinionryError
 from minionry.git.run import Git
 from minionry.processes import Environment, clean_environment
+from minionry.terminals import tmux
 
 
 class Finding(BaseModel):
@@ -20,10 +21,11 @@ class Finding(BaseModel):
     ok: bool
     detail: str
     fix: str | None = None
+    optional: bool = False  # everything else works without it
 
 
 class Report(BaseModel):
-    ok: bool  # no check failed; a missing agent is no failure
+    ok: bool  # no check failed; a missing agent or tmux is no failure
     checks: list[Finding]
     agents: list[Diagnosis]
 
@@ -36,7 +38,7 @@ def examine(app: App, directory: str | None, given: Environment | None) -> Repor
         return app.home.config + ("" if Path(app.home.config).exists() else " (not there: the defaults apply)")
 
     def disk() -> str:
-        free, least = shutil.disk_usage(app.home.root).free / 1e9, _settings(app).min_free_gb
+        free, least = shutil.disk_usage(app.home.root).free / 1e9, settings_or_defaults(app).min_free_gb
         if free < least:
             raise MinionryError(f"only {free:.1f} GB free in {app.home.root}", "minionry trash empty")
         return f"{free:.0f} GB free in {app.home.root}"
@@ -49,15 +51,9 @@ def examine(app: App, directory: str | None, given: Environment | None) -> Repor
 
     checks = [_check("git", Git(Path("/"), environment).version), _check("settings", settings), _check("disk", disk)]
     checks += [_check("project", project)] if directory else []
-    agents = catalog.diagnose(_settings(app), environment)
-    return Report(ok=all(check.ok for check in checks), checks=checks, agents=agents)
-
-
-def _settings(app: App) -> UserConfig:
-    try:
-        return app.workspaces.settings()
-    except MinionryError:
-        return UserConfig()  # the check of the settings reports it, and the other checks still run
+    terminals = _check("tmux", lambda: tmux.version(tmux.find(environment))).model_copy(update={"optional": True})
+    agents = catalog.diagnose(settings_or_defaults(app), environment)
+    return Report(ok=all(check.ok for check in checks), checks=[*checks, terminals], agents=agents)
 
 
 def _check(name: str, look: Callable[[], str]) -> Finding:

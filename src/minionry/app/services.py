@@ -5,6 +5,7 @@ import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+from minionry.app.disks import Disks
 from minionry.errors import MinionryError
 from minionry.home import Home
 from minionry.minions.service import Minions
@@ -12,6 +13,7 @@ from minionry.processes import TAG, ProcessTree, clean_environment, tagged
 from minionry.store.children import Children
 from minionry.store.database import Store
 from minionry.store.feed import Feed
+from minionry.terminals.service import Terminals
 from minionry.workspaces import recovery
 from minionry.workspaces.projects import Projects
 from minionry.workspaces.service import Workspaces
@@ -38,7 +40,9 @@ class App:
         self.children.remember(ProcessTree(-1, 0, environment[TAG]))  # every git that this daemon runs
         self.projects = Projects(home.root, self.store, environment)
         self.workspaces = Workspaces(home, self.store, self.projects, self.children)
+        self.terminals = Terminals(self.store, self.workspaces)  # first: a workspace that one is in is no orphan
         recovery.recover(self.workspaces)
+        self.disks = Disks()
         self.minions = Minions(self.store, self.children, self.workspaces)
         self.minions.resume()
         self._housekeeping = asyncio.create_task(self._keep_house())

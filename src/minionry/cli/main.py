@@ -18,6 +18,7 @@ GROUPS = {
     "run": ("run", "give each prompt an agent and a workspace, all at once"),
     "minion": ("minion", "lasting conversations with agents"),
     "workspace": ("workspace", "git worktrees that are ready to work in"),
+    "terminal": ("terminal", "shells and programs that keep running, each in a workspace"),
     "checkpoint": ("undo", "the files as they were after each turn"),
     "trash": ("undo", "removed workspaces"),
     "init": ("project", "propose this project's setup, check and included files"),
@@ -26,7 +27,10 @@ GROUPS = {
     "doctor": ("system", "what is installed and logged in"),
     "up": ("system", "start the daemon"),
     "down": ("system", "stop the daemon"),
+    "reset": ("system", "stop everything, and move every workspace to the trash"),
 }
+# These get the words after `--` as `args.verbatim`. argparse would take the first for a name, and drop a second `--`.
+_VERBATIM = ("terminal new", "terminal send")
 
 
 def main() -> int:
@@ -43,7 +47,10 @@ def main() -> int:
         return _overview(words, "-h" in rest or "--help" in rest)
     rest = [word for index, word in enumerate(rest) if index not in places[: len(name.split())]]
     parser = _parser(name)
+    end = rest.index("--") if name in _VERBATIM and "--" in rest else len(rest)
+    rest, verbatim = rest[:end], rest[end + 1 :]
     args = parser.parse_args(rest) if "--" in rest else parser.parse_intermixed_args(rest)
+    args.verbatim = verbatim
     try:
         result = COMMANDS[name][0](args, Client(args.directory))
         output.notes(result.notes)

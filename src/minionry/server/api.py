@@ -11,7 +11,7 @@ from minionry import __version__
 from minionry.app.services import App
 from minionry.errors import MinionryError
 from minionry.server.guard import MAX_BODY_BYTES, refusal, too_large
-from minionry.server.routes import minions, projects, system, workspaces
+from minionry.server.routes import minions, projects, system, terminals, workspaces
 
 _SEE_THE_API = "GET /openapi.json describes every route"
 
@@ -34,7 +34,7 @@ def make_api(services: App, stop: Callable[[], None]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.services, api.state.stop = services, stop
-    for module in (workspaces, system, minions, projects):
+    for module in (workspaces, system, minions, terminals, projects):
         api.include_router(module.router)
 
     @api.exception_handler(MinionryError)

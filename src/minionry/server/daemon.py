@@ -26,6 +26,7 @@ from minionry.files import write_atomically
 from minionry.home import Home
 from minionry.server.api import make_api
 from minionry.server.guard import Guard
+from minionry.terminals.tmux import MARK
 
 _log = logging.getLogger("minionry.server.daemon")  # __name__ is __main__ here
 
@@ -38,6 +39,7 @@ def serve(home: Home, on_ready: Callable[[], None]) -> None:
     """Run until told to stop, then end the process."""
     home.create()
     os.chdir("/")
+    os.environ.pop(MARK, None)  # started in a terminal, its children must not end with that terminal
     lock = filelock.FileLock(os.path.join(home.root, "daemon.lock"))
     try:
         lock.acquire(timeout=_PREDECESSOR_SECONDS)
@@ -82,7 +84,8 @@ async def _serve(home: Home, listener: socket.socket, token: str, on_ready: Call
     settings = uvicorn.Config(
         Guard(make_api(app, stop), token),
         http="httptools",
-        ws="none",
+        ws="websockets-sansio",
+        ws_per_message_deflate=False,  # on loopback it would only cost time
         lifespan="off",
         log_config=None,
         log_level="warning",

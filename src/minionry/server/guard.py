@@ -12,6 +12,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from minionry import __version__
 
 MAX_BODY_BYTES = 16_000_000
+# A browser cannot set headers on a WebSocket, so it offers two subprotocols: this one, and "bearer.TOKEN".
+SUBPROTOCOL = "minionry"
 _OPEN = ("/health", "/auth/config")
 _ANY_VERSION = ("/api/shutdown",)
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -44,8 +46,10 @@ class Guard:
             return refusal(403, "requests from other origins are refused", "call the API from a program, not a page")
         if scope["path"] in _OPEN and scope.get("method") == "GET":
             return None
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(token.strip().encode(), self._token):
+        offers = [headers.get("authorization", "").partition(" ")]
+        offers += [offer.partition(".") for offer in scope.get("subprotocols", ())]
+        tokens = [token.strip().encode() for scheme, _, token in offers if scheme.lower() == "bearer"]
+        if not any(hmac.compare_digest(token, self._token) for token in tokens):
             hint = "send Authorization: Bearer TOKEN, with the token from: minionry up --json"
             return refusal(401, "the token is missing or wrong", hint, {"WWW-Authenticate": "Bearer"})
         if (version := headers.get("minionry-version", __version__)) != __version__ and scope[

@@ -124,3 +124,21 @@ processes = Table(
     Column("pid", Integer, nullable=False),
     Column("started", Float, nullable=False),
 )
+
+terminals = Table(
+    "terminals",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("project", ForeignKey("projects.id"), nullable=False),
+    Column("name", String, nullable=False),
+    Column("state", String, nullable=False),
+    Column("exit_status", Integer),
+    Column("program", String, nullable=False),
+    Column("working_directory", String, nullable=False),
+    Column("workspace", String),
+    Column("owns_workspace", Boolean, nullable=False),
+    Column("tmux", String, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("started", Float, nullable=False),
+    Column("created", Float, nullable=False),
+)

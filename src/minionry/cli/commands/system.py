@@ -1,4 +1,4 @@
-"""`minionry up`, `down`, `status` and `doctor`."""
+"""`minionry up`, `down`, `status`, `doctor` and `reset`."""
 
 import fcntl
 import json
@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from minionry.cli import output
 from minionry.cli.client import Client
-from minionry.cli.command import Result, command, flag
+from minionry.cli.command import Result, argument, command, flag
 from minionry.errors import MinionryError, count
 
 
@@ -34,7 +34,7 @@ def up(args: Namespace, client: Client) -> Result:
 
 @command("down")
 def down(args: Namespace, client: Client) -> Result:
-    """Stop the daemon and its minions. Workspaces and conversations stay."""
+    """Stop the daemon and its minions. Terminals keep running; workspaces and conversations stay."""
     address = client.known_address()
     if address is None:
         return Result({"url": None, "token": None, "pid": None}, "The daemon is not running.")
@@ -46,37 +46,56 @@ def down(args: Namespace, client: Client) -> Result:
     return Result(address.describe(), "Stopped the daemon.")
 
 
-@command("status")
+@command(
+    "status",
+    flag("--measure", "wait for fresh sizes"),
+    argument(
+        "--stuck-after", type=float, metavar="MINUTES", help="flag a minion that is this long without an event (10)"
+    ),
+)
 def status(args: Namespace, client: Client) -> Result:
-    """Show every project's minions, workspaces and spares."""
-    state = {**client.get("/api/status"), "url": client.address().url}
+    """Show every project's minions, terminals, workspaces and spares, and flag what needs you."""
+    state = client.get("/api/status", measure=args.measure, stuck_after=args.stuck_after)
+    state["url"] = client.address().url
     if args.json:
         return Result(state)
-    parts = [f"Minionry {state['version']} at {state['url']} (pid {state['pid']})"]
-    for project in state["projects"]:
-        rows = []
-        for minion in (each for each in state["minions"] if each["project"] == project["id"]):
-            detail = output.line(minion["error"] or "", 80)
-            if minion["approvals"]:
-                detail = f"needs you: minionry minion approve {minion['name']}"
-            rows.append(["  minion", minion["name"], minion["state"], output.cost(minion), detail])
-        for workspace in (each for each in state["workspaces"] if each["project"] == project["id"]):
-            rows.append(["  workspace", workspace["name"], "", "", workspace["path"]])
-        if (pool := project["pool"]) and (pool["wanted"] or pool["ready"] or pool["problem"]):
-            ready = f"{pool['ready']} of {pool['wanted']} ready"
-            rows.append(["  spares", "", ready, output.size(pool["size"]), output.line(pool["problem"] or "", 120)])
-        if rows:
-            parts.append(f"{output.visible(project['path'])}\n{output.table(rows)}")
-    if len(parts) == 1:
-        parts.append('Nothing is going on. Start something: minionry run "a task" "another task"')
-    return Result(state, "\n\n".join(parts))
+
+    from minionry.cli.status import describe
+
+    return Result(state, describe(state))
+
+
+@command("reset", flag("--yes", "do not ask"))
+def reset(args: Namespace, client: Client) -> Result:
+    """Archive every minion, end every terminal and move every workspace to the trash, in all projects."""
+    if not args.yes:
+        state = client.get("/api/status")
+        minions, terminals, workspaces = (count(len(state[f"{k}s"]), k) for k in ("minion", "terminal", "workspace"))
+        plan = f"archives {minions}, ends {terminals} and moves {workspaces} to the trash, across all projects"
+        if not output.can_ask(args):
+            raise MinionryError(f"a reset needs your consent: it {plan}", "minionry reset --yes")
+        if not output.confirm(f"This {plan}. Go on?"):
+            return Result(None, "Nothing was changed.", failed=True)
+    done = client.post("/api/reset", project=None)
+    for problem in done["problems"]:
+        output.error(problem, "see to that, then: minionry reset --yes")
+    trashed = sum(removal["restorable"] for removal in done["removed"])
+    text = (
+        f"Archived {count(len(done['minions']), 'minion')}, ended {count(len(done['terminals']), 'terminal')} and "
+        f"moved {count(trashed, 'workspace')} to the trash."
+    )
+    text += "\nBring one back, in its project: minionry workspace restore NAME" * bool(trashed)
+    notes = [note for removal in done["removed"] for note in removal["notes"]]
+    return Result(done, text, notes, failed=bool(done["problems"]))
 
 
 @command("doctor")
 def doctor(args: Namespace, client: Client) -> Result:
     """Say what is installed and logged in, and how to fix what is not."""
     report = client.post("/api/doctor")
-    findings = [(check["name"], "ok" if check["ok"] else "PROBLEM", check) for check in report["checks"]]
+    findings = []
+    for check in report["checks"]:
+        findings.append((check["name"], "ok" if check["ok"] else "missing" if check["optional"] else "PROBLEM", check))
     for agent in report["agents"]:
         state = "missing" if not agent["installed"] else "PROBLEM" if agent["fix"] else "ok"
         findings.append((agent["name"], state, agent))

@@ -41,6 +41,8 @@ def list_(args: Namespace, client: Client) -> Result:
         [w["name"], w["branch"] or "(detached)", w["target"] or "", " ".join(map(str, w["ports"])), w["path"]]
         for w in workspaces
     ]
+    for row, workspace in zip(rows, workspaces, strict=True):
+        row[-1] += "".join(f"  ({flag})" for flag in workspace["flags"])
     return Result(workspaces, output.table([["NAME", "BRANCH", "LANDS ON", "PORTS", "PATH"], *rows]))
 
 

@@ -9,15 +9,16 @@ from fastapi import APIRouter, Header, Query, Request
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from minionry import __version__
-from minionry.app import doctor, health
+from minionry.app import doctor, health, resetting
 from minionry.app.doctor import Report
 from minionry.app.health import Status
+from minionry.app.resetting import Reset
 from minionry.server.asking import Asking, Services
 from minionry.store.database import Event
 
 router = APIRouter(tags=["system"])
 
-Subjects = Annotated[list[str], Query(default_factory=list, max_length=1000, description="Minion or workspace ids.")]
+Subjects = Annotated[list[str], Query(default_factory=list, max_length=1000, description="Ids of what they are about.")]
 
 
 @router.get("/health")
@@ -31,8 +32,17 @@ async def sign_in_methods() -> dict[str, bool | list[str]]:
 
 
 @router.get("/api/status")
-async def show_status(app: Services) -> Status:
-    return health.status(app)
+async def show_status(
+    app: Services, stuck_after: Annotated[float, Query(ge=0)] = health.STUCK_MINUTES, measure: bool = False
+) -> Status:
+    """`stuck_after` is in minutes. Sizes are the last known ones, unless `measure` waits for new ones."""
+    return await health.status(app, stuck_after, measure)
+
+
+@router.post("/api/reset")
+async def reset_everything(app: Services) -> Reset:
+    """Archive every minion, end every terminal, and move every workspace to the trash, in all projects."""
+    return await resetting.reset(app)
 
 
 @router.post("/api/doctor")

@@ -5,7 +5,8 @@ import asyncio
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from minionry.app import removing, rewinding
+from minionry.app import health, removing, rewinding
+from minionry.app.health import FlaggedWorkspace
 from minionry.app.services import App
 from minionry.config import Text
 from minionry.server.asking import Asking, InProject, ProjectId, Services
@@ -63,8 +64,8 @@ def create_workspace(app: Services, body: NewWorkspace) -> NotedWorkspace:
 
 
 @router.get("/workspaces")
-async def list_workspaces(app: Services, project: ProjectId) -> list[Workspace]:
-    return app.workspaces.registry.all(project)
+async def list_workspaces(app: Services, project: ProjectId) -> list[FlaggedWorkspace]:
+    return await asyncio.to_thread(health.flagged_workspaces, app, project)
 
 
 @router.post("/workspaces/adopt")

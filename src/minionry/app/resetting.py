@@ -1,0 +1,69 @@
+"""The factory reset. It deletes nobody's work: the trash, transcripts, branches and settings stay."""
+
+import asyncio
+from pathlib import Path
+
+from pydantic import BaseModel
+from sqlalchemy import select
+
+from minionry.app import removing
+from minionry.app.services import App
+from minionry.errors import MinionryError
+from minionry.processes import TAG, ProcessTree
+from minionry.store.tables import processes
+from minionry.workspaces import seeds
+from minionry.workspaces.records import Workspace
+from minionry.workspaces.removal import Removal
+
+
+class Reset(BaseModel):
+    minions: list[str] = []
+    terminals: list[str] = []
+    removed: list[Removal] = []
+    problems: list[str] = []  # what is still there, and why
+
+
+async def reset(app: App) -> Reset:
+    """In every project. One thing that cannot go does not keep the rest."""
+    done = Reset()
+    families = await asyncio.gather(*map(app.minions.archive, app.minions.all()))
+    done.minions = [minion.name for family in families for minion in family]
+    terminals = await app.terminals.all()
+    await asyncio.gather(*map(app.terminals.end, terminals))
+    done.terminals = [terminal.name for terminal in terminals]
+    # First, so that no pool builds meanwhile; and last, because each removal offers its tree to one.
+    await asyncio.to_thread(_drain_pools, app, done)
+    # Newest first: a branch is kept while another workspace is to land on it.
+    workspaces = app.workspaces.registry.all()
+    for workspace in reversed(workspaces):
+        await _remove(app, workspace, done)
+    await asyncio.to_thread(_drain_pools, app, done)
+    roots = {Path(app.home.worktrees), *(each.path.parent for each in workspaces if not each.adopted)}
+    await asyncio.to_thread(_discard_seeds, app, roots)
+    return done
+
+
+async def _remove(app: App, workspace: Workspace, done: Reset) -> None:
+    try:
+        done.removed.append(await removing.remove_workspace(app, workspace, force=True))
+    except MinionryError as error:
+        if app.workspaces.registry.find(None, workspace.id):
+            done.problems.append(f'workspace "{workspace.name}" stays: {error.message} ({error.hint})')
+
+
+def _discard_seeds(app: App, roots: set[Path]) -> None:
+    for git_directory in filter(None, (project.git_directory for project in app.projects.all())):
+        for root in roots:
+            seeds.discard(root, git_directory)
+
+
+def _drain_pools(app: App, done: Reset) -> None:
+    pools = app.workspaces.supply.close()
+    # A pool would otherwise wait for its setup command, which can take half an hour.
+    for row in app.store.rows(select(processes).where(processes.c.tag != app.projects.environment(None)[TAG])):
+        ProcessTree(**row._asdict()).end()
+    for pool in pools:
+        try:
+            pool.drain()
+        except MinionryError as error:
+            done.problems.append(f"a spare stays: {error.message} ({error.hint})")

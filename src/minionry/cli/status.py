@@ -1,0 +1,53 @@
+"""The text of `minionry status`."""
+
+from __future__ import annotations
+
+from minionry.cli import output
+from minionry.cli.commands import terminal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_FOLDER_TROUBLE = {"missing": "MISSING its directory", "unreachable": "UNREACHABLE: its disk does not answer"}
+
+
+def describe(state: dict[str, Any]) -> str:
+    parts = [f"Minionry {state['version']} at {state['url']} (pid {state['pid']})"]
+    for project in state["projects"]:
+        rows = [
+            _row(kind, each)
+            for kind in ("minion", "terminal", "workspace")
+            for each in state[f"{kind}s"]
+            if each["project"] == project["id"]
+        ]
+        if (pool := project["pool"]) and (pool["wanted"] or pool["ready"] or pool["problem"]):
+            ready = f"{pool['ready']} of {pool['wanted']} ready"
+            rows.append(["  spares", "", ready, output.size(pool["size"]), "", output.line(pool["problem"] or "", 120)])
+        if rows:
+            parts.append(f"{output.visible(project['path'])}\n{output.table(rows)}")
+    if len(parts) == 1:
+        parts.append('Nothing is going on. Start something: minionry run "a task" "another task"')
+    if any(each["size"] is None and not each["flags"] for each in state["workspaces"]):
+        parts.append("Sizes are being measured. Ask again, or wait for them: minionry status --measure")
+    for disk in state["disks"]:
+        if disk["low"]:
+            where = f"{output.size(disk['free'])} free at {output.visible(disk['path'])}"
+            parts.append(f"LOW DISK: {where}. Free some: minionry trash empty --all")
+    return "\n\n".join(parts)
+
+
+def _row(kind: str, each: dict[str, Any]) -> list[str]:
+    name, flags = each["name"], each["flags"]
+    details = [_FOLDER_TROUBLE[flag] for flag in flags if flag in _FOLDER_TROUBLE]
+    if "waiting" in flags:
+        details.append(f"WAITING for you: minionry minion approve {name}")
+    if "stuck" in flags:
+        details.append(f"STUCK? No event for {output.span(each['quiet_seconds'])}: minionry minion log {name}")
+    if kind == "minion" and not flags:
+        details.append(output.line(each["error"] or "", 80))
+    elif kind != "minion" or not _FOLDER_TROUBLE.keys().isdisjoint(flags):
+        details.append(each.get("path") or each["working_directory"])
+    state = terminal.state(each) if kind == "terminal" else each["state"]
+    size = "" if each["size"] is None else output.size(each["size"])
+    return [f"  {kind}", name, state, size, "" if kind == "terminal" else output.cost(each), "  ".join(details)]

@@ -1,0 +1,1 @@
+"""Interactive programs in tmux, which outlive their viewers and the daemon."""
