@@ -1,4 +1,6 @@
-from tests.support.machine import eventually, need
+import sys
+
+from tests.support.machine import eventually
 from tests.terminals.support import BASH, shows, start
 
 
@@ -33,7 +35,10 @@ def test_a_shell_takes_several_lines_as_one_paste_and_keys_by_name(repo):
 
 
 def test_a_full_screen_program_obeys_what_is_sent(repo):
-    start(repo, "pager", need("less"), "README.md")
+    script = (
+        "import curses; curses.wrapper(lambda s: (s.refresh(), print('\\x1b[?2004hhello'), exit(s.getkey() != 'q')))"
+    )
+    start(repo, "pager", sys.executable, "-c", script)
     shows(repo, "pager", "hello")
     repo.ok("terminal", "send", "pager", "q", "--no-enter")
     eventually(lambda: repo.json("terminal", "list")[0]["exit_status"] == 0)

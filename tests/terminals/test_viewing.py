@@ -120,3 +120,14 @@ def test_a_viewer_is_told_when_the_terminal_is_destroyed(repo):
         repo.ok("terminal", "destroy", "cat")
         with pytest.raises(ConnectionClosed, match="detached"):
             display(socket).shows("never")
+
+
+def test_attach_carries_on_without_the_daemon_and_returns_when_the_program_ends(own_repo):
+    start(own_repo, "sh", "sh", "-c", "echo hello; head -n 1 > typed")
+    with on_a_pty(own_repo, "terminal", "attach", "sh") as (process, keyboard, window):
+        window.shows("hello")
+        own_repo.ok("down")
+        os.write(keyboard, b"still here\r")
+        window.shows("minionry terminal")
+        assert process.wait() == 0
+    assert (own_repo / "typed").read_text() == "still here\n" and own_repo.user.daemon() is None

@@ -38,8 +38,8 @@ async def reset(app: App) -> Reset:
     for workspace in reversed(workspaces):
         await _remove(app, workspace, done)
     await asyncio.to_thread(_drain_pools, app, done)
-    roots = {Path(app.home.worktrees), *(each.path.parent for each in workspaces if not each.adopted)}
-    await asyncio.to_thread(_discard_seeds, app, roots)
+    roots = {app.home.worktrees, *(str(each.path.parent) for each in workspaces if not each.adopted)}
+    await asyncio.to_thread(_discard_seeds, app, roots, done)
     return done
 
 
@@ -51,10 +51,14 @@ async def _remove(app: App, workspace: Workspace, done: Reset) -> None:
             done.problems.append(f'workspace "{workspace.name}" stays: {error.message} ({error.hint})')
 
 
-def _discard_seeds(app: App, roots: set[Path]) -> None:
+def _discard_seeds(app: App, roots: set[str], done: Reset) -> None:
+    reachable = [Path(root) for root, is_there in app.disks.presence(roots, ()).items() if is_there]
     for git_directory in filter(None, (project.git_directory for project in app.projects.all())):
-        for root in roots:
-            seeds.discard(root, git_directory)
+        for root in reachable:
+            try:
+                seeds.discard(root, git_directory)
+            except (MinionryError, OSError) as error:
+                done.problems.append(f"a cached checkout stays in {root}: {error}")
 
 
 def _drain_pools(app: App, done: Reset) -> None:
