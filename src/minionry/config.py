@@ -42,11 +42,22 @@ class _Table(BaseModel):
 
 
 class AgentConfig(_Table):
-    """One `[agents.NAME]` table: any ACP agent, or changes to a known one."""
+    """One `[agents.NAME]` table: any ACP agent, the built-in one, or changes to a known one."""
 
     command: list[Text] = []
     env: dict[Text, Text] = {}
     model: Text | None = None
+    # A table with a PROVIDER:MODEL and no command is the built-in agent, which also has these.
+    base_url: Text | None = None
+    max_tool_calls: int = Field(default=200, ge=1)
+    context_tokens: int | None = Field(default=None, ge=1000)
+
+
+class Budget(_Table):
+    """Work pauses when either is reached."""
+
+    tokens: int | None = Field(default=None, ge=0)
+    dollars: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
 class UserConfig(_Table):
@@ -54,6 +65,15 @@ class UserConfig(_Table):
     permissions: Permissions = Permissions.EDITS
     max_workspaces: int = Field(default=1000, ge=1)
     allowed_roots: list[Annotated[Text, AfterValidator(_absolute)]] = []
+    allowed_hosts: list[Text] = []
+    sandbox_network: bool = False
+    sandbox_writable: list[Annotated[Text, AfterValidator(_absolute)]] = []
+    max_minions: int = Field(default=200, ge=1)
+    max_depth: int = Field(default=4, ge=0)
+    max_hops: int = Field(default=30, ge=1)
+    max_running_agents: int = Field(default=16, ge=1)
+    minion_budget: Budget = Budget()
+    project_budget: Budget = Budget()
     agent_idle_minutes: float = Field(default=10, gt=0)
     trash_days: float = Field(default=30, gt=0)
     idle_hours: float = Field(default=72, gt=0)
@@ -67,6 +87,8 @@ class ProjectConfig(_Table):
     check: Command = ""
     setup_inputs: list[Text] = []
     setup_timeout: float = Field(default=1800, gt=0, le=86_400)
+    check_timeout: float = Field(default=1800, gt=0, le=86_400)
+    landing_tries: int = Field(default=3, ge=1, le=100)
     spares: int = Field(default=2, ge=0, le=100)
     ports: int = Field(default=1, ge=0, le=100)
     worktrees_dir: Text | None = None
@@ -117,7 +139,7 @@ def _parse(path: Path, text: str, model: type[_Table]) -> _Table:
         for problem in error.errors():
             key, reason = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
             if problem["type"] == "extra_forbidden":
-                known = model.model_fields if len(problem["loc"]) == 1 else AgentConfig.model_fields
+                known = {1: model, 2: Budget}.get(len(problem["loc"]), AgentConfig).model_fields
                 close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, n=1)
                 reason = f"unknown setting ({f'did you mean {close[0]}?' if close else 'known: ' + ', '.join(known)})"
             problems.append(f"{key}: {reason}")

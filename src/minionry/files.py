@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import psutil
 from minionry.errors import MinionryError
 from minionry.processes import LOW_PRIORITY
 
-SCRAP_PREFIX = ".minionry-scrap-"
+_SCRAP_PREFIX = ".minionry-scrap-"
 
 
 def write_atomically(path: Path, text: str, *, durable: bool = False) -> None:
@@ -35,7 +36,7 @@ def move_folder(source: Path, destination: Path) -> None:
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
-        draft = destination.with_name(SCRAP_PREFIX + destination.name)
+        draft = destination.with_name(f".{destination.name}.new")
         delete_folder(draft)
         shutil.copytree(source, draft, symlinks=True, ignore=_special_files)
         draft.rename(destination)
@@ -43,8 +44,19 @@ def move_folder(source: Path, destination: Path) -> None:
 
 
 def scrap_in(folder: Path) -> Path:
-    """A new path for something that may be deleted at any time."""
-    return folder / f"{SCRAP_PREFIX}{secrets.token_hex(6)}"
+    """A new path for something that may be deleted once this process has gone."""
+    return folder / f"{_SCRAP_PREFIX}{os.getpid()}-{secrets.token_hex(6)}"
+
+
+def is_abandoned_scrap(path: Path) -> bool:
+    owner = re.fullmatch(rf"{re.escape(_SCRAP_PREFIX)}(\d+)-\w+", path.name)
+    if owner is None:
+        return False
+    try:
+        maker = psutil.Process(int(owner[1]))
+        return maker.status() == psutil.STATUS_ZOMBIE or maker.create_time() > path.lstat().st_ctime + 1
+    except (psutil.Error, OSError):
+        return True
 
 
 def delete_folder(path: Path) -> None:
@@ -85,8 +97,13 @@ def signature(path: Path | str) -> int | None:
 
 
 def signature_of(status: os.stat_result) -> int:
+    return stamp_signature(status.st_ctime_ns, status.st_mtime_ns, status.st_ino, status.st_size)
+
+
+def stamp_signature(changed_ns: int, modified_ns: int, inode: int, size: int) -> int:
     # Any change to a file, even to its mode, links or attributes, moves its ctime, which no program can set.
-    return hash((status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_mode))
+    # git's index keeps 32 bits of the last two.
+    return hash((changed_ns, modified_ns, inode & 0xFFFFFFFF, size & 0xFFFFFFFF))
 
 
 def _special_files(folder: str, names: list[str]) -> list[str]:

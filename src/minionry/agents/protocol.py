@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
+from minionry.home import Home
 from minionry.processes import Environment, ProcessTree
 
 
@@ -37,6 +38,7 @@ class ToolCall:
     command: str | None = None  # the whole shell command, for a call that runs one
     input: str = ""  # the call's arguments as JSON, for a call that neither paths nor a command describe
     output: str = ""
+    sandboxed: bool = False  # Minionry's own sandbox confines the command
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,16 @@ class Reply:
     usage: Usage = Usage()
     error: str | None = None
     hint: str | None = None
+    needs_login: bool = False  # it failed for want of credentials
+
+
+@dataclass(frozen=True)
+class Team:
+    """Minionry's MCP server (streamable HTTP), and the bearer token that says which minion calls."""
+
+    url: str
+    token: str
+    tools: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,9 @@ class Launch:
     instructions: str = ""  # the role, given once at the start of a conversation; `shell` ignores it
     model: str | None = None
     mode: str | None = None  # None: the agent's mode that sends its approvals to us
+    team: Team | None = None
+    home: Home | None = None  # where the built-in agent keeps conversations, and what its sandbox hides
+    tools: bool = True  # False: it may only talk
     git_directories: tuple[Path, ...] = ()  # what a sandboxed agent must be able to write to in order to commit
     dollars_spent: float | None = None  # by `session` so far; without it, the first turn's cost is not known
 

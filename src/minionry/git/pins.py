@@ -20,7 +20,7 @@ def pin(git: Git, git_directory: Path, ref: str, commits: list[str]) -> None:
     lines = "".join(f"{name}\n" for name in dict.fromkeys(names))
     # An object that a partial clone never fetched is not ours to keep.
     listing = git.with_variables(GIT_NO_LAZY_FETCH="1").run("cat-file", "--batch-check", stdin=lines)
-    found = [line.split()[:2] for line in listing.splitlines()]
+    found = dict(line.split()[:2] for line in listing.splitlines()).items()
     parents = [name for name, kind in found if kind == "commit"]
     modes = {"blob": "100644", "tree": "040000"}
     entries = "".join(f"{modes[kind]} {kind} {name}\t{name}\n" for name, kind in found if kind in modes)

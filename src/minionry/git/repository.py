@@ -59,10 +59,11 @@ def resolve_commit(git: Git, revision: str) -> str:
     )
 
 
-def branches(git: Git, *names: str) -> dict[str, Branch]:
+def branches(git: Git, *names: str | None) -> dict[str, Branch]:
     """The local branches with these names, and those below them (`a/b` is below `a`)."""
     form = "--format=%(refname:lstrip=2)%00%(objectname)%00%(worktreepath)%00%(upstream)"
-    lines = git.run("for-each-ref", form, *(f"refs/heads/{name}" for name in names)).split("\n")
+    refs = [f"refs/heads/{name}" for name in names if name]
+    lines = git.run("for-each-ref", form, *refs).split("\n") if refs else []
     return {name: Branch(*rest) for name, *rest in (line.split("\0") for line in lines if line)}
 
 
@@ -76,13 +77,15 @@ def merge_base(git: Git, one: str, other: str) -> str | None:
 
 def is_merged(git: Git, commit: str, into: str) -> bool:
     """Whether `into` has this commit's work: by ancestry or, after a squash or rebase, by content."""
-    fork = merge_base(git, commit, into)
-    if fork in (None, commit, into):
-        return fork == commit
-    ours, theirs, at_fork = git.run("rev-parse", *(f"{name}^{{tree}}" for name in (commit, into, fork))).split()
-    if ours == at_fork:
+    result = git.attempt("rev-parse", f"{into}^{{tree}}", f"{commit}...{into}", "--")
+    if result.returncode:
+        return False  # an upstream that has been deleted
+    theirs, tip, _, *forks, _ = result.stdout.decode().split()
+    if not forks or {f"^{commit}", f"^{tip}"}.intersection(forks):
+        return f"^{commit}" in forks
+    if git.succeeds("diff-tree", "--quiet", "-r", forks[0][1:], commit, "--"):
         return False  # commits that cancel out leave no content by which to recognise them
-    merged = git.attempt("merge-tree", "--write-tree", "--no-messages", into, commit)
+    merged = git.attempt("merge-tree", "--write-tree", "--no-messages", tip, commit)
     return merged.returncode == 0 and merged.stdout.decode().strip() == theirs
 
 

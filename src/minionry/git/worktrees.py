@@ -1,9 +1,10 @@
 """Registering a worktree, and filling it with a commit's files."""
 
 import os
+import re
 import threading
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from minionry.git import repository
@@ -12,6 +13,12 @@ from minionry.git.run import NO_HOOKS, Git
 # The index of a spare must stand alone, because it is kept and reused; and a spare needs no watcher process.
 _PLAIN = (*NO_HOOKS, "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
 
+# git does not promise this form. If it changes, no file matches its entry, and removed trees are kept in full.
+_INDEX_ENTRY = re.compile(
+    r"([^\0]+)\0  ctime: (\d+):(\d+)\n  mtime: (\d+):(\d+)\n  dev: \d+\tino: (\d+)\n.*\n  size: (\d+)\t.*\n"
+)
+
+_checkouts: set[Path] = set()  # under way
 _locks: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
 
@@ -45,13 +52,19 @@ def is_detached_at(git_directory: Path, commit: str) -> bool:
     return (git_directory / "HEAD").read_text().strip() in (commit, "ref: refs/heads/.invalid")
 
 
-def check_out(git: Git, commit: str, settings: Mapping[str, str], workers: int) -> None:
+def check_out(git: Git, commit: str, settings: Mapping[str, str]) -> None:
     """Make the index, the tracked files and a detached HEAD those of the commit, whatever they were."""
     options = [word for item in settings.items() for word in ("-c", "=".join(item))]
-    git.run(
-        *(*_PLAIN, *options, "-c", f"checkout.workers={workers}"),
-        *("reset", "--quiet", "--hard", "--no-recurse-submodules", commit, "--"),
-    )
+    _checkouts.add(git.directory)
+    # Parallel checkout takes more processor time in all, so it pays only on cores that are free.
+    workers = 1 if git.background else max(1, min(os.cpu_count() or 1, 8) // len(_checkouts))
+    try:
+        git.run(
+            *(*_PLAIN, *options, "-c", f"checkout.workers={workers}"),
+            *("reset", "--quiet", "--hard", "--no-recurse-submodules", commit, "--"),
+        )
+    finally:
+        _checkouts.discard(git.directory)
 
 
 def changes_every_file(moved: list[str]) -> bool:
@@ -71,6 +84,15 @@ def assume_files(git: Git, commit: str) -> None:
 def refresh_index(git: Git) -> None:
     """Record the files' present times in the index, so that later commands need not read their content."""
     git.attempt(*NO_HOOKS, "-c", "core.splitIndex=false", "update-index", "-q", "--unmerged", "--refresh")
+
+
+def index_stamps(git: Git, index: Path) -> Iterator[tuple[str, tuple[int, int, int, int]]]:
+    """Each path in an index, with the ctime and mtime in ns, the inode and the size that git saw."""
+    listing = git.with_variables(GIT_INDEX_FILE=str(index)).raw(*_PLAIN, "ls-files", "-z", "--debug")
+    for entry in _INDEX_ENTRY.finditer(os.fsdecode(listing)):
+        path, *numbers = entry.groups()
+        changed, changed_ns, modified, modified_ns, inode, size = map(int, numbers)
+        yield path, (changed * 10**9 + changed_ns, modified * 10**9 + modified_ns, inode, size)
 
 
 def remove_untracked(git: Git) -> bool:

@@ -71,12 +71,25 @@ class Conversation:
         async with self._gate:
             self._require_live()
             turn = await asyncio.to_thread(self._ledger.queue, self.minion, prompt)
+            if environment:
+                self.resume(environment)
             self.take_up(turn, environment)
             return turn
 
     def take_up(self, turn: Turn, environment: Environment | None = None) -> None:
         self._queue.append((turn, environment))
-        if self._worker is None:
+        if self.minion.state is not State.PAUSED:
+            self._wake()
+
+    def resume(self, environment: Environment | None) -> None:
+        """Carry on after a pause. Turns that no command gave an environment get this one."""
+        if self.minion.state is State.PAUSED:
+            self._queue = deque((turn, own or environment) for turn, own in self._queue)
+            self.minion.state = State.IDLE
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._worker is None and self._queue:
             self.minion.state = State.WORKING
             self._worker = asyncio.create_task(self._work())
 
@@ -87,6 +100,8 @@ class Conversation:
                 return
             self._stopping = True
             try:
+                if state:
+                    self.resume(None)  # so that the turns that it holds are cancelled
                 if worker := self._worker:
                     if self._agent:
                         await self._agent.cancel()
@@ -104,10 +119,13 @@ class Conversation:
 
     async def _work(self) -> None:
         try:
-            while self._queue:
+            while self._queue and (self._stopping or self.minion.state is not State.PAUSED):
                 turn, environment = self._queue.popleft()
                 reply = await self._reply_to(turn, environment)
-                await self._end(turn, reply)
+                if reply.needs_login and environment is None and not self._stopping:
+                    await self._pause(turn, reply)
+                else:
+                    await self._end(turn, reply)
         finally:
             self._worker = None
         if self._resting:
@@ -151,6 +169,16 @@ class Conversation:
         await self._close_agent()
         gone = f"its working directory {minion.working_directory} vanished during the turn"
         return replace(reply, outcome=Outcome.FAILED, error=gone, hint="put the directory back, or mount it")
+
+    async def _pause(self, turn: Turn, reply: Reply) -> None:
+        """The key may only be missing from the environment at hand, as after a restart. The turn waits for one."""
+        self._queue.appendleft((turn, None))
+        resume = f"minionry minion resume {self.minion.name}"
+        self.minion.error = f"{reply.error}. Log in ({reply.hint}), or go to a shell that has its key; then: {resume}"
+        with suppress(MinionryError):
+            await self._transcript.note("notice", text=f"paused: {self.minion.error}")
+            await self._set_state(State.PAUSED)
+        self.minion.state = State.PAUSED
 
     async def _end(self, turn: Turn, reply: Reply) -> None:
         minion, failed = self.minion, reply.outcome is Outcome.FAILED

@@ -12,6 +12,7 @@ class State(StrEnum):
     IDLE = "idle"
     WORKING = "working"
     WAITING = "waiting"  # for an approval
+    PAUSED = "paused"  # its turns wait until it is resumed; `error` says why
     STOPPED = "stopped"
     FAILED = "failed"  # its last turn did
     ARCHIVED = "archived"

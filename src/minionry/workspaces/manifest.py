@@ -9,7 +9,9 @@ import stat
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from minionry.files import signature, signature_of, write_atomically
+from minionry.files import signature, signature_of, stamp_signature, write_atomically
+from minionry.git import worktrees
+from minionry.git.run import Git
 
 FILE_NAME = "manifest.json"
 
@@ -49,12 +51,31 @@ class Manifest:
             waiting += [name + entry for entry in folder.entries if entry[-1] == "/"]
         return cls(folders)
 
+    @staticmethod
+    def defer(root: Path, path: Path) -> None:
+        """For a tree that only git has written to. Its index has every file's times, so no scan need hold it up."""
+        write_atomically(path, json.dumps([signature(root / ".git"), _folder_signature(root.stat())]))
+
     @classmethod
-    def load(cls, path: Path) -> "Manifest | None":
+    def load(cls, folder: Path, git: Git) -> "Manifest | None":
+        """From a folder that holds a tree's sealed files."""
         try:
-            return cls({name: _Folder(*folder) for name, folder in json.loads(path.read_bytes()).items()})
+            stored = json.loads((folder / FILE_NAME).read_bytes())
         except (OSError, ValueError):
             return None
+        if isinstance(stored, dict):
+            return cls({name: _Folder(*about) for name, about in stored.items()})
+        link, any_folder = stored
+        folders = {"": _Folder(0, 0, {".git": link})}
+        for path, stamp in worktrees.index_stamps(git, folder / "index"):
+            parent = ""
+            *steps, name = path.split("/")
+            for step in steps:
+                if (inner := f"{parent}{step}/") not in folders:
+                    folders[parent].entries[f"{step}/"], folders[inner] = any_folder, _Folder(0, 0, {})
+                parent = inner
+            folders[parent].entries[name] = stamp_signature(*stamp)
+        return cls(folders)
 
     def save(self, path: Path) -> None:
         folders = {name: (folder.stamp, folder.size, folder.entries) for name, folder in self._folders.items()}
@@ -77,6 +98,10 @@ class Manifest:
         return difference
 
 
+def _folder_signature(status: os.stat_result) -> int:
+    return hash((status.st_mode, status.st_uid, status.st_gid))
+
+
 def _read(path: str) -> _Folder:
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
@@ -85,7 +110,7 @@ def _read(path: str) -> _Folder:
         for name in os.listdir(descriptor):
             status = os.lstat(name, dir_fd=descriptor)
             if stat.S_ISDIR(status.st_mode):
-                entries[name + "/"] = hash((status.st_mode, status.st_uid, status.st_gid))
+                entries[name + "/"] = _folder_signature(status)
             else:
                 entries[name] = signature_of(status)
                 size += status.st_blocks

@@ -110,7 +110,7 @@ class Pool:
                 self._removed.append(tree)
             elif tree and tree.prepared:
                 self._ready.append(tree)
-                self._tree_size = tree.prepared.size
+                self._tree_size = tree.prepared.size or self._tree_size
             self._wake()
 
     def resume(self, checkout: Path, used: float) -> None:

@@ -19,6 +19,10 @@ def new_id() -> str:
     return secrets.token_hex(6)
 
 
+def is_id(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{12}", text))
+
+
 def check_name(name: str) -> str:
     """A workspace's or minion's name is also part of a branch's name and of a URL."""
     if _NAME.fullmatch(name):

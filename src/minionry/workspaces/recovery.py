@@ -10,12 +10,12 @@ from typing import TypeVarTuple
 
 from minionry.config import project_config
 from minionry.errors import MinionryError
-from minionry.files import SCRAP_PREFIX, delete_folder
+from minionry.files import delete_folder, is_abandoned_scrap
 from minionry.git import worktrees
 from minionry.workspaces import delta, removal, restoring
 from minionry.workspaces.directories import patiently
 from minionry.workspaces.recipe import worktrees_root
-from minionry.workspaces.records import Project, Tree, lock_reason
+from minionry.workspaces.records import Project, Tree, is_id, lock_reason
 from minionry.workspaces.service import Workspaces
 from minionry.workspaces.trash import NEARBY_TRASH, Entry
 
@@ -55,8 +55,9 @@ def recover_project(workspaces: Workspaces, project: Project) -> None:
             if root != Path(workspaces.home.worktrees):
                 _sweep(root)
         _sweep(common)
-        known = {workspace.git_directory for workspace in workspaces.registry.all(project.id)}
+        # In this order, so that a restore that ends meanwhile is in one of the two.
         in_trash = {row.id for row in workspaces.trash.rows(project.id)}
+        known = {workspace.git_directory for workspace in workspaces.registry.all(project.id)}
         for git_directory in _inside(common / "worktrees"):
             if git_directory not in known and git_directory.name not in in_trash:
                 with _logged(git_directory):
@@ -103,7 +104,7 @@ def _unmarked(home: str, git_directory: Path, default_root: str) -> Tree | None:
 def _drop_if_empty(workspaces: Workspaces, tree: Tree) -> None:
     """An orphan stays listed if it holds any work. Otherwise it leaves as every workspace does."""
     workspace = workspaces.registry.get(None, tree.id)
-    if removal.is_untouched(tree) and not removal.holds_unlanded_work(workspaces, workspace):
+    if removal.is_untouched(workspaces.git(workspace), tree) and not removal.holds_unlanded_work(workspaces, workspace):
         with workspaces.registry.closing(workspace):
             removal.remove(workspaces, workspace)
 
@@ -113,7 +114,7 @@ def _recover_trash(workspaces: Workspaces, root: Path, project: str | None = Non
     listed = {row.id for row in trash.rows()}
     _sweep(root)
     for folder in _inside(root):
-        if folder.name.startswith(SCRAP_PREFIX):
+        if not is_id(folder.name) or folder.is_symlink() or not folder.is_dir():
             continue
         with _logged(folder), trash.opened(folder) as entry:
             if entry is None:
@@ -147,7 +148,7 @@ def _recover_entry(workspaces: Workspaces, entry: Entry, folder: Path, listed: b
 
 def _sweep(folder: Path) -> None:
     for path in _inside(folder):
-        if path.name.startswith(SCRAP_PREFIX):
+        if is_abandoned_scrap(path):
             _in_background(path, delete_folder, path)
 
 

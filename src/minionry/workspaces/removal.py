@@ -1,6 +1,7 @@
 """The one path by which a workspace is removed. It always ends in the trash."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 from minionry.config import project_config
 from minionry.errors import MinionryError, count
 from minionry.files import signature
-from minionry.git import changes, repository
+from minionry.git import changes, pins, repository
 from minionry.git.run import Git
 from minionry.workspaces import manifest
 from minionry.workspaces.directories import patiently
@@ -17,7 +18,7 @@ from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.pool import Removed
 from minionry.workspaces.records import Tree, Workspace
 from minionry.workspaces.service import Workspaces
-from minionry.workspaces.trash import NEARBY_TRASH, Entry
+from minionry.workspaces.trash import NEARBY_TRASH, Entry, pin_of
 
 
 class Removal(BaseModel):
@@ -54,13 +55,13 @@ def holds_unlanded_work(workspaces: Workspaces, workspace: Workspace) -> bool:
         return True
     git = workspaces.git(workspace)
     tips = {repository.find_commit(git, name) for name in ("HEAD", f"refs/heads/{workspace.branch}")}
-    known = repository.branches(git, workspace.target) if workspace.target else {}
+    known = repository.branches(git, workspace.target)
     return not all(_is_landed(git, workspace, tip, known) for tip in tips if tip)
 
 
-def is_untouched(tree: Tree) -> bool:
+def is_untouched(git: Git, tree: Tree) -> bool:
     """Whether no file has changed since the tree was handed over, ignored ones included."""
-    earlier = Manifest.load(tree.private / manifest.FILE_NAME)
+    earlier = Manifest.load(tree.private, git)
     return earlier is not None and earlier.compare(tree.path) == manifest.Difference()
 
 
@@ -76,9 +77,14 @@ def remove(workspaces: Workspaces, workspace: Workspace) -> Removal:
 
     git = workspaces.projects.git(workspace.project)
     location = repository.locate(git.with_variables(GIT_DIR=str(workspace.git_directory)))
-    known = repository.branches(git, *filter(None, (workspace.branch, workspace.target))) if workspace.branch else {}
-    own = known.get(workspace.branch or "")
-    unmerged = own is not None and not _is_landed(git, workspace, own.commit, known)
+    needed = [(location and location.head) or workspace.base, workspace.base, f"refs/heads/{workspace.branch}"]
+    needed += [tree.prepared.sealed] if tree.prepared else []
+    with ThreadPoolExecutor(1) as meanwhile:
+        pinning = meanwhile.submit(pins.pin, git, workspace.git_directory, pin_of(workspace), needed)
+        known = repository.branches(git, workspace.branch, workspace.target)
+        own = known.get(workspace.branch or "")
+        unmerged = own is not None and not _is_landed(git, workspace, own.commit, known)
+        pinning.result()
     in_use = own is not None and (
         own.checked_out_at not in ("", str(workspace.path))
         or any(other.target == workspace.branch for other in workspaces.registry.all(workspace.project))

@@ -49,7 +49,7 @@ def _reserve(workspaces: Workspaces, git: Git, entry: Entry) -> Workspace:
     """The workspace as it will be: under its old name, unless that name or its branch has moved on."""
     old, registry = entry.restoring or entry.workspace, workspaces.registry
     taken = workspaces.branch_names(git)
-    own = repository.branches(git, old.branch).get(old.branch) if old.branch else None
+    own = repository.branches(git, old.branch).get(old.branch or "")
     if entry.tip is None or (own and own.commit == entry.tip and own.checked_out_at in ("", str(old.path))):
         taken.discard(old.name)
     if registry.holding(old.path) == old:
@@ -109,7 +109,7 @@ def _rebuild(workspaces: Workspaces, entry: Entry, folder: Path) -> list[str]:
 
 def _restore_git(git: Git, entry: Entry, workspace: Workspace, folder: Path) -> list[str]:
     notes = []
-    known = repository.branches(git, *filter(None, (workspace.branch, entry.head_branch, "HEAD")))
+    known = repository.branches(git, workspace.branch, entry.head_branch)
     if workspace.branch and entry.tip and workspace.branch not in known:
         repository.create_ref(git, f"refs/heads/{workspace.branch}", entry.tip)
     if (folder / "git").exists():

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -20,7 +21,7 @@ from sqlalchemy import select
 
 from minionry.errors import Fault, MinionryError
 from minionry.files import delete_folder, disk_use, move_folder, require_no_mount, scrap_in, write_atomically
-from minionry.git import pins, repository
+from minionry.git import repository
 from minionry.git.run import Git
 from minionry.home import Home
 from minionry.store import tables
@@ -31,6 +32,10 @@ from minionry.workspaces.records import BRANCH_PREFIX, Preparation, Workspace, t
 from minionry.workspaces.trees import SEALED_FILES, Husk, explained
 
 NEARBY_TRASH = ".trash"
+
+
+def pin_of(workspace: Workspace) -> str:
+    return f"refs/minionry/trash/{workspace.id}"
 
 
 class Entry(BaseModel, frozen=True):
@@ -51,7 +56,7 @@ class Entry(BaseModel, frozen=True):
 
     @property
     def pin(self) -> str:
-        return f"refs/minionry/trash/{self.workspace.id}"
+        return pin_of(self.workspace)
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / "entry.json", to_json(self), durable=True)
@@ -117,11 +122,9 @@ class Trash:
             yield Entry.load(folder)
 
     def put(self, entry: Entry, with_files: bool) -> Path:
-        """Move a workspace in. If anything fails before its files have moved, it stays as it was."""
+        """Move a pinned workspace in. If anything fails before its files have moved, it stays as it was."""
         workspace, git = entry.workspace, self._projects.git(entry.workspace.project)
-        commits = [entry.head or workspace.base, entry.tip, workspace.base, entry.prepared and entry.prepared.sealed]
         with self._locks[workspace.id], explained(workspace.path.parent):
-            pins.pin(git, workspace.git_directory, entry.pin, [commit for commit in commits if commit])
             # Only a rename is quick and all-or-nothing, so a tree on another file system gets a trash beside it.
             for root in (Path(self._home.trash), workspace.path.parent / NEARBY_TRASH):
                 folder = root / workspace.id
@@ -164,7 +167,8 @@ class Trash:
         with self.opened(folder) as entry:
             if entry is None or entry.prepared is None or entry.restoring or delta.is_split(folder):
                 return None
-            if not entry.common_directory.is_dir() or not delta.plan(folder, entry.prepared.copied):
+            git = replace(self._projects.git(entry.workspace.project), background=True)
+            if not entry.common_directory.is_dir() or not delta.plan(git, folder, entry.prepared.copied):
                 return None
             self._sizes.pop(entry.workspace.id, None)
             scrap = delta.split(folder)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from minionry.config import PROJECT_CONFIG
 from minionry.errors import MinionryError, count
-from minionry.files import delete_folder, scrap_in, signature
+from minionry.files import delete_folder, disk_use, scrap_in, signature
 from minionry.git import changes, repository, worktrees
 from minionry.git.run import Git, disk_full
 from minionry.store.children import Children
@@ -68,7 +68,7 @@ class Trees:
             (husk.folder / "tree").rename(tree.path)
             shutil.copy2(husk.folder / "index", tree.git_directory / "index")
             before = husk.prepared.model_copy(update={"commit": husk.prepared.sealed})
-            earlier = Manifest.load(husk.folder / manifest.FILE_NAME)
+            earlier = Manifest.load(husk.folder, recipe.git)
             return self._prepare(tree, recipe, before, used=earlier).save()
 
     def update(self, tree: Tree, recipe: Recipe) -> Tree:
@@ -185,8 +185,11 @@ class Trees:
         if kept and not hook_runs and not git.background:
             # Somebody is waiting. The old manifest is still right for its own commit, and the rest counts as changed.
             return tree.but(prepared=prepared.model_copy(update={"sealed": kept.sealed, "size": kept.size}))
-        earlier = None if hook_runs or setup_runs else used or Manifest.load(tree.private / manifest.FILE_NAME)
-        return tree.but(prepared=prepared.model_copy(update={"size": _seal(tree, recipe, earlier)}))
+        earlier = None if prepared.setup or prepared.hook_ran else used
+        if kept and not hook_runs:
+            earlier = Manifest.load(tree.private, git)
+        size = _seal(tree, prepared, earlier, hurried=not git.background)
+        return tree.but(prepared=prepared.model_copy(update={"size": size}))
 
     def _set_up(self, git: Git, recipe: Recipe) -> str | None:
         """Run setup. Returns what went wrong."""
@@ -233,7 +236,7 @@ def _scrub(git: Git, tree: Tree, before: Preparation, everything: bool) -> None:
 def _check_out(git: Git, recipe: Recipe, empty: bool) -> None:
     clones = empty and not recipe.layout.sparse and seeds.can_clone(recipe.layout.root)
     sown = clones and seeds.sow(git, recipe)
-    worktrees.check_out(git, recipe.commit, recipe.layout.settings, workers=1 if git.background else 0)
+    worktrees.check_out(git, recipe.commit, recipe.layout.settings)
     if clones and not sown:
         seeds.keep(git.directory, recipe)
     worktrees.fill_submodules(git, recipe.common_directory, recipe.git)
@@ -258,12 +261,17 @@ def leftovers_note(prepared: Preparation) -> list[str]:
     return [f"setup or a hook changed {count(len(prepared.leftovers), 'file')} that git does not ignore: {names}"]
 
 
-def _seal(tree: Tree, recipe: Recipe, earlier: Manifest | None) -> int:
-    """Keep what recycling needs, for a tree that allows it. Returns the tree's size."""
-    (tree.private / manifest.FILE_NAME).unlink(missing_ok=True)
-    taken = Manifest.take(tree.path, earlier)
+def _seal(tree: Tree, prepared: Preparation, earlier: Manifest | None, hurried: bool) -> int:
+    """Keep what recycling needs, for a tree that allows it. Returns the tree's size, or 0 if it was not measured."""
+    path = tree.private / manifest.FILE_NAME
+    path.unlink(missing_ok=True)
     whole_seconds = tree.path.stat().st_ctime_ns % 10**9 == 0  # such a file system could hide a quick edit
-    if not (whole_seconds or recipe.layout.sparse or (tree.path / ".gitmodules").exists()):
-        shutil.copy2(tree.git_directory / "index", tree.private / "index")
-        taken.save(tree.private / manifest.FILE_NAME)
+    if whole_seconds or prepared.layout.sparse or (tree.path / ".gitmodules").exists():
+        return 0 if hurried else disk_use(tree.path)
+    shutil.copy2(tree.git_directory / "index", tree.private / "index")
+    if hurried and not prepared.setup and not prepared.hook_ran:
+        Manifest.defer(tree.path, path)
+        return 0
+    taken = Manifest.take(tree.path, earlier)
+    taken.save(path)
     return taken.size

@@ -40,12 +40,12 @@ class AcpAgent:
         async with self._one_turn:
             self._stop = asyncio.Event()
             report = Report(self._recipe, self._launch, self._announce)
-            outcome, error = Outcome.FAILED, None
+            outcome, error, needs_login = Outcome.FAILED, None, False
             try:
                 outcome = await self._turn(text, report)
             except RequestError as refusal:
                 error = self._explain(refusal)
-                if _needs_login(refusal):
+                if needs_login := _needs_login(refusal):
                     await self._end()  # a new process sees a new login
             except MinionryError as failure:
                 error = failure
@@ -62,7 +62,7 @@ class AcpAgent:
             usage = Usage(report.input_tokens, report.output_tokens, self._bill())
             words = await report.text.finish()
             if error:
-                return Reply(Outcome.FAILED, words, usage, error.message, error.hint)
+                return Reply(Outcome.FAILED, words, usage, error.message, error.hint, needs_login)
             return Reply(outcome, words, usage)
 
     async def cancel(self) -> None:

@@ -134,6 +134,13 @@ def stop(args: Namespace, client: Client) -> Result:
     return Result(minion, f"Stopped {minion['name']}.")
 
 
+@command("minion resume", NAME)
+def resume(args: Namespace, client: Client) -> Result:
+    """carry on with a paused minion's work, in this shell's environment"""
+    minion = client.post(_route(args, "/resume"))
+    return Result(minion, f"{minion['name']} is {minion['state']}.")
+
+
 @command("minion dispose", NAME)
 def dispose(args: Namespace, client: Client) -> Result:
     """archive a minion; its workspace goes too, unless it holds unlanded work"""

@@ -125,6 +125,15 @@ async def stop_minion(app: Services, name: str, body: Asking) -> Minion:
     return conversation.minion
 
 
+@router.post("/minions/{name}/resume")
+async def resume_minion(app: Services, name: str, body: InProject) -> Minion:
+    """Carry on with a paused minion's turns, in the caller's environment."""
+    place = await asyncio.to_thread(body.place, app)
+    conversation = await app.minions.get(place.project.id, name)
+    conversation.resume(None if body.env is None else place.git.environment)
+    return conversation.minion
+
+
 @router.post("/minions/{name}/dispose")
 async def dispose_minion(app: Services, name: str, body: Asking) -> Disposal:
     return await removing.dispose(app, await app.minions.get(await body.project_id(app), name))

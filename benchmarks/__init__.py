@@ -1,0 +1,1 @@
+"""Measurements beside peers and baselines, as ratios from one run. docs/performance.md says how to run them."""
