@@ -103,26 +103,24 @@ def remove(b: Bench, source: Path, rounds: int) -> None:
 
 
 def cycles(b: Bench, source: Path, _: int) -> None:
-    """Create, edit 20 files, remove; 20 times. Our time runs until the pool is full again and at rest."""
+    """Create, edit 20 files, remove; 20 times, every other one committed. Our time includes refilling the pool."""
     ours, theirs, times = b.clone(source, "ours"), b.clone(source, "theirs"), Timings()
-    files = _some_files(b, ours)
-    for commit, label in ((True, "committed"), (False, "uncommitted")):
-        force = [] if commit else ["--force"]
+    files, forces = _some_files(b, ours), [[], ["--force"]] * 10
+    b.minionry(ours, "workspace", "warm")
+    _settle()
+    with times.of("20 cycles of create, edit, remove"):
+        for force in forces:
+            made = b.minionry(ours, "workspace", "new")
+            _edit(b, Path(made["path"]), files, commit=not force)
+            b.minionry(ours, "workspace", "remove", made["name"], *force)
         b.minionry(ours, "workspace", "warm")
-        _settle()
-        with times.of(f"20 cycles, edits {label}"):
-            for _ in range(20):
-                made = b.minionry(ours, "workspace", "new")
-                _edit(b, Path(made["path"]), files, commit)
-                b.minionry(ours, "workspace", "remove", made["name"], *force)
-            b.minionry(ours, "workspace", "warm")
-        _settle()
-        with times.of(f"plain git, {label}"):
-            for number in range(20):
-                b.run(theirs, *_ADD, "-b", f"{label}{number}", b.root / "plain")
-                _edit(b, b.root / "plain", files, commit)
-                b.run(theirs, "git", "worktree", "remove", *force, b.root / "plain")
-        times.compare(f"20 cycles, edits {label}", f"plain git, {label}")
+    _settle()
+    with times.of("the same with plain git"):
+        for number, force in enumerate(forces):
+            b.run(theirs, *_ADD, "-b", f"plain{number}", b.root / "plain")
+            _edit(b, b.root / "plain", files, commit=not force)
+            b.run(theirs, "git", "worktree", "remove", *force, b.root / "plain")
+    times.compare("20 cycles of create, edit, remove", "the same with plain git")
 
 
 def _some_files(b: Bench, repository: Path) -> list[str]:

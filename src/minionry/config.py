@@ -139,7 +139,8 @@ def _parse(path: Path, text: str, model: type[_Table]) -> _Table:
         for problem in error.errors():
             key, reason = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
             if problem["type"] == "extra_forbidden":
-                known = {1: model, 2: Budget}.get(len(problem["loc"]), AgentConfig).model_fields
+                depth = len(problem["loc"])
+                known = (model if depth == 1 else Budget if depth == 2 else AgentConfig).model_fields
                 close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, n=1)
                 reason = f"unknown setting ({f'did you mean {close[0]}?' if close else 'known: ' + ', '.join(known)})"
             problems.append(f"{key}: {reason}")

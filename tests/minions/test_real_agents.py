@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from tests.support.machine import eventually
-from tests.support.model_server import Fail, ModelServer, Run, Say, Write
-from tests.support.real_agents import REAL_AGENTS, agent_environment
+from tests.support.model_server import Fail, ModelServer, Run, Say, TeamCall, Write
+from tests.support.real_agents import REAL_AGENTS, agent_environment, real_agent
 
 
 @pytest.fixture
@@ -87,3 +87,63 @@ def test_after_a_killed_daemon_the_interrupted_turn_carries_on(agent, model, use
     assert any("walrus" in request.text and "cut short" in request.text for request in model.requests)
     assert own_repo.json("minion", "show", "m")["session"] in own_repo.json("minion", "open", "m")["command"]
     assert [each["fix"] for each in own_repo.json("doctor")["agents"] if each["name"] == agent] == [None]
+
+
+def test_an_agent_uses_the_teams_tools_without_being_asked(agent, model, own_repo):
+    model.when(
+        "introduce yourself", TeamCall("send_comm", {"to_minion_name": "user", "content": "Hello"}), Say("Sent.")
+    )
+    own_repo.ok("minion", "new", "m", "--agent", agent, "--permissions", "ask")
+    own_repo.ok("minion", "send", "m", "introduce yourself")
+    shown = eventually(lambda: (now := own_repo.json("minion", "show", "m"))["state"] != "working" and now, 80)
+    assert (shown["state"], shown["approvals"], shown["error"]) == ("idle", [], None)
+    assert [(comm["sender_name"], comm["content"]) for comm in own_repo.json("comms", "inbox")] == [("m", "Hello")]
+
+
+@pytest.mark.parametrize("other", [real_agent("codex")])
+@pytest.mark.parametrize("leading", [real_agent("claude")])
+def test_a_lead_runs_a_team_across_worktrees_and_repositories(leading, other, model, user, own_repo, tmp_path):
+    for name in (leading, other):
+        user.env |= agent_environment(name, Path(user.env["HOME"]), model.url)
+    user.configure("")
+    agents = {"left": leading, "right": other, "abroad": other}
+    for name in ("left", "right"):
+        own_repo.git("worktree", "add", "-b", name, tmp_path / name)
+    user.repository(tmp_path / "abroad")
+    everyone = " && ".join(f"test -e ../{name}.here" for name in agents)
+    spawns = []
+    for name, agent in agents.items():
+        commit = Run(f'touch "$PWD.here"; until {everyone}; do sleep 0.1; done; git add -A && git commit -qm work')
+        report = TeamCall("send_comm", {"to_minion_name": "lead", "content": f"{name} has committed"})
+        model.when(f"job of {name}", Write(f"{name}.txt", "x\n"), commit, report, Say("Finished."))
+        where = {"working_directory": str(tmp_path / name), "agent": agent}
+        spawns.append(TeamCall("spawn_minion", {"name": name, "role": "builder", "task": f"job of {name}", **where}))
+    model.when("split the work", *spawns, Say("Handed out."))
+    model.when("report from minion", Say("Noted."))
+    model.when("where are you", Run("pwd", sandboxed=True), Say("Here."))
+
+    own_repo.ok("minion", "new", "lead", "--agent", leading)
+    own_repo.ok("minion", "send", "lead", "split the work")
+    spawn_requests = []
+
+    def approve_until_reported():
+        for minion in own_repo.json("minion", "list"):
+            for request in minion["approvals"]:
+                spawn_requests.extend(request["paths"] if minion["name"] == "lead" else [])
+                own_repo.run("minion", "approve", minion["name"], "--id", request["id"])
+        reports = [comm for comm in own_repo.json("comms") if "has committed" in comm["content"]]
+        settled = all(minion["state"] == "idle" for minion in own_repo.json("minion", "list"))
+        return settled and [comm["state"] for comm in reports] == ["delivered"] * 3
+
+    eventually(approve_until_reported, 90)
+    assert spawn_requests == [str(tmp_path / "abroad")]
+    for name in agents:
+        assert user.at(tmp_path / name).git("show", "--name-only", "--format=%s").split() == ["work", f"{name}.txt"]
+
+    own_repo.ok("down")
+    memories = {name: (tmp_path / name, f"job of {name}") for name in agents} | {
+        "lead": (own_repo.path, "left has committed")
+    }
+    for name, (directory, memory) in memories.items():
+        own_repo.ok("minion", "send", name, "where are you", "--wait")
+        assert memory in model.requests[-1].text and str(directory) in model.requests[-1].tool_results[-1]

@@ -79,6 +79,20 @@ class Call:
 
 
 @dataclass(frozen=True)
+class TeamCall:
+    """Call one of Minionry's MCP tools, by whatever name the agent has for it."""
+
+    tool: str
+    arguments: dict = field(default_factory=dict)
+
+    def answer(self, request):
+        if "exec" in request.tools:
+            return request.codex_call(f"mcp__minionry__{self.tool}", self.arguments)
+        tool = next(name for name in request.tools if name.endswith(f"_{self.tool}") or name == self.tool)
+        return Answer(tool=tool, arguments=self.arguments)
+
+
+@dataclass(frozen=True)
 class Patch:
     """Codex only: the lines between the first and the last of one of its patches."""
 

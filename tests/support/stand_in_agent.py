@@ -20,6 +20,9 @@ is answered with "heard: " and the prompt. Every turn uses 100 input tokens, 10 
     print TEXT             write a raw line among the messages
     fail TEXT, logout      answer with an error; or that a login is needed
     stop REASON            end the turn with that stop reason
+    call TOOL [JSON]       call one of the team's tools, and say the result as a line of JSON
+    relay NAME...          send the first a comm with this same step, and the names turned by one
+    token                  say the team's address and this minion's token
     crash                  exit with status 3
 
 A denied request ends the turn, as it does on Codex. Conversations are kept under $HOME. Models: small, large.
@@ -134,6 +137,18 @@ class Steps:
     def stop(self, reason):
         raise Stop(reason)
 
+    def call(self, rest):
+        tool, _, arguments = rest.partition(" ")
+        self.say(json.dumps(self._agent.call(tool, json.loads(arguments or "{}"))) + "\n")
+
+    def relay(self, names):
+        first, *others = names.split()
+        comm = {"to_minion_name": first, "content": f"relay {' '.join([*others, first])}", "comm_type": "question"}
+        self.call(f"send_comm {json.dumps(comm)}")
+
+    def token(self, _):
+        self.say(f"{self._agent.server['url']} {self._agent.server['headers'][0]['value'].split()[1]}")
+
     def crash(self, _):
         print("the stand-in crashed on purpose", file=sys.stderr, flush=True)
         os._exit(3)
@@ -145,7 +160,7 @@ class StandIn:
     def __init__(self):
         self.requests, self.answers, self.cancelled = queue.Queue(), queue.Queue(), threading.Event()
         self.settings = {name: choices[0] for name, choices in self.CHOICES}
-        self.session, self.prompts = None, []
+        self.session, self.prompts, self.server = None, [], None
 
     def listen(self):
         for line in sys.stdin:
@@ -168,12 +183,13 @@ class StandIn:
 
     def answer(self, method, parameters):
         if method == "initialize":
-            capabilities = {"loadSession": "--no-load" not in sys.argv}
+            capabilities = {"loadSession": "--no-load" not in sys.argv, "mcpCapabilities": {"http": True}}
             return {"protocolVersion": 1, "agentCapabilities": capabilities, "agentInfo": {"version": "1.0"}}
         if "--logged-out" in sys.argv:
             raise Refusal(-32000, "Authentication required")
         if method == "session/prompt":
             return self.prompt("".join(block["text"] for block in parameters["prompt"]))
+        self.server = (parameters.get("mcpServers") or [self.server])[0]
         if method == "session/new":
             self.session = os.urandom(8).hex()
         elif method == "session/load":
@@ -204,8 +220,9 @@ class StandIn:
 
     def prompt(self, text):
         self.prompts.append(text)
-        with open(self.file, "w") as file:
+        with open(f"{self.file}.new", "w") as file:
             json.dump(self.prompts, file)
+        os.replace(f"{self.file}.new", self.file)
         steps, reason = Steps(self), "end_turn"
         lines = [line.strip().partition(" ") for line in text.splitlines()]
         plan = [(getattr(steps, word), rest) for word, _, rest in lines if word.isalpha() and hasattr(steps, word)]
@@ -217,6 +234,18 @@ class StandIn:
         cost = {"amount": len(self.prompts) / 100, "currency": "USD"}
         self.update(sessionUpdate="usage_update", used=110, size=1000, cost=cost)
         return {"stopReason": reason, "usage": {"inputTokens": 100, "outputTokens": 10, "totalTokens": 110}}
+
+    def call(self, tool, arguments):
+        import urllib.request
+
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+        headers = {header["name"]: header["value"] for header in self.server["headers"]}
+        headers |= {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+        with urllib.request.urlopen(
+            urllib.request.Request(self.server["url"], json.dumps(body).encode(), headers)
+        ) as reply:
+            result = json.load(reply)["result"]
+        return {"error": result["content"][0]["text"]} if result.get("isError") else result["structuredContent"]
 
     def update(self, **update):
         send(method="session/update", params={"sessionId": self.session, "update": update})

@@ -38,6 +38,7 @@ class ToolCall:
     command: str | None = None  # the whole shell command, for a call that runs one
     input: str = ""  # the call's arguments as JSON, for a call that neither paths nor a command describe
     output: str = ""
+    of_team: bool = False  # it is one of the tools of `Launch.team`
     sandboxed: bool = False  # Minionry's own sandbox confines the command
 
 

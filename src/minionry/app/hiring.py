@@ -9,7 +9,7 @@ from minionry.app.services import App
 from minionry.errors import Fault, MinionryError, count
 from minionry.git import changes
 from minionry.minions.conversation import Conversation
-from minionry.minions.records import Minion
+from minionry.minions.records import MINIONRY, USER, Minion, Origin
 from minionry.minions.service import Traits
 from minionry.minions.surroundings import usable_directory
 from minionry.workspaces.projects import Place
@@ -44,23 +44,22 @@ async def new_minion(
     if worktree and directory:
         message = "a minion works either in a new worktree or in a directory that you name"
         raise MinionryError(message, "leave out --worktree or --dir", Fault.INVALID)
-    environment = place.git.environment
     app.minions.require_free(place.project.id, name)
-    agent = await asyncio.to_thread(app.minions.choose_agent, traits, environment)
+    traits = await asyncio.to_thread(app.minions.complete, traits, place)
     if worktree:
         start = await asyncio.to_thread(app.workspaces.start, place)
-        conversation, workspace = await _in_new_workspace(app, place, start, name, traits, agent)
+        conversation, workspace = await in_new_workspace(app, place, start, name, traits)
         return NotedMinion(**dict(conversation.minion), notes=workspace.notes)
     text = directory or str(place.top)
-    found = await asyncio.to_thread(usable_directory, app.workspaces, text, place.directory, environment)
-    conversation = await app.minions.create(place.project.id, name, traits, agent, found)
+    found = await asyncio.to_thread(usable_directory, app.workspaces, text, place.directory, place.git.environment)
+    conversation = await app.minions.create(place.project.id, name, traits, found)
     return NotedMinion(**dict(conversation.minion), notes=[])
 
 
 async def run(app: App, place: Place, prompts: list[str], traits: Traits, start: Start) -> Run:
     """Start a minion in a workspace of its own for each prompt. None waits for another's workspace."""
     project = place.project.id
-    agent = await asyncio.to_thread(app.minions.choose_agent, traits, place.git.environment)
+    traits = await asyncio.to_thread(app.minions.complete, traits, place)
     after = await asyncio.to_thread(app.store.last_event)
     taken = await asyncio.to_thread(app.workspaces.branch_names, place.git)
     taken |= app.minions.names(project) | app.workspaces.registry.names(project)
@@ -72,7 +71,7 @@ async def run(app: App, place: Place, prompts: list[str], traits: Traits, start:
 
     async def begin(name: str, prompt: str) -> Job:
         try:
-            conversation, workspace = await _in_new_workspace(app, place, start, name, traits, agent, exact=False)
+            conversation, workspace = await in_new_workspace(app, place, start, name, traits, exact=False)
             turn = await conversation.send(prompt, place.git.environment)
         except MinionryError as error:
             failures.append(error)
@@ -87,19 +86,27 @@ async def run(app: App, place: Place, prompts: list[str], traits: Traits, start:
     return Run(jobs=jobs, notes=notes, after=after)
 
 
-async def _in_new_workspace(
-    app: App, place: Place, start: Start, name: str, traits: Traits, agent: str, exact: bool = True
+async def in_new_workspace(
+    app: App, place: Place, start: Start, name: str, traits: Traits, exact: bool = True, parent: Minion | None = None
 ) -> tuple[Conversation, NotedWorkspace]:
-    """The workspace takes the minion's name if that is free. Unless `exact`, the minion then takes the workspace's."""
-    project = place.project.id
-    avoid = () if exact else app.minions.names(project)
+    """The workspace takes the minion's name if that is free. A run's minion, not `exact`, takes the workspace's."""
+    project = parent.project if parent else place.project.id
+    avoid = () if exact else app.minions.names(project) | {USER, MINIONRY}
     workspace = await asyncio.to_thread(app.workspaces.create, place, start, stem=name, avoid=avoid)
     try:
-        name = name if exact else workspace.name
-        return await app.minions.create(project, name, traits, agent, workspace.path, owns_workspace=True), workspace
+        made = await app.minions.create(
+            project,
+            name if exact else workspace.name,
+            traits,
+            workspace.path,
+            owns_workspace=True,
+            parent=parent.id if parent else None,
+            origin=Origin.NAMED if exact else Origin.RUN,
+        )
     except MinionryError:
         await removing.remove_workspace(app, workspace, force=True)
         raise
+    return made, workspace
 
 
 def _left_behind(place: Place, start: Start) -> list[str]:

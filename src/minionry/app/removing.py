@@ -5,7 +5,7 @@ import asyncio
 from pydantic import BaseModel
 
 from minionry.app.services import App
-from minionry.errors import MinionryError
+from minionry.errors import MinionryError, count
 from minionry.minions.conversation import Conversation
 from minionry.minions.records import Minion
 from minionry.terminals.records import State, Terminal
@@ -70,6 +70,8 @@ async def dispose(app: App, conversation: Conversation) -> Disposal:
     """Archive a minion and its descendants, and remove those of their own workspaces that hold no unlanded work."""
     disposal = Disposal(minions=await app.minions.archive(conversation), removed=[], notes=[])
     for minion in reversed(disposal.minions):
+        if unseen := await asyncio.to_thread(app.minions.post.mailroom.undelivered, minion.id):
+            disposal.notes.append(f'"{minion.name}" never saw {count(unseen, "comm")}, still in: minionry comms')
         workspace = app.workspaces.registry.find(None, minion.workspace or "") if minion.owns_workspace else None
         if workspace is None:
             continue

@@ -1,7 +1,6 @@
 """The factory reset. It deletes nobody's work: the trash, transcripts, branches and settings stay."""
 
 import asyncio
-from pathlib import Path
 
 from pydantic import BaseModel
 from sqlalchemy import select
@@ -11,7 +10,6 @@ from minionry.app.services import App
 from minionry.errors import MinionryError
 from minionry.processes import TAG, ProcessTree
 from minionry.store.tables import processes
-from minionry.workspaces import seeds
 from minionry.workspaces.records import Workspace
 from minionry.workspaces.removal import Removal
 
@@ -26,6 +24,7 @@ class Reset(BaseModel):
 async def reset(app: App) -> Reset:
     """In every project. One thing that cannot go does not keep the rest."""
     done = Reset()
+    await asyncio.gather(app.executions.reset(), app.landing.reset())
     families = await asyncio.gather(*map(app.minions.archive, app.minions.all()))
     done.minions = [minion.name for family in families for minion in family]
     terminals = await app.terminals.all()
@@ -38,8 +37,6 @@ async def reset(app: App) -> Reset:
     for workspace in reversed(workspaces):
         await _remove(app, workspace, done)
     await asyncio.to_thread(_drain_pools, app, done)
-    roots = {app.home.worktrees, *(str(each.path.parent) for each in workspaces if not each.adopted)}
-    await asyncio.to_thread(_discard_seeds, app, roots, done)
     return done
 
 
@@ -49,16 +46,6 @@ async def _remove(app: App, workspace: Workspace, done: Reset) -> None:
     except MinionryError as error:
         if app.workspaces.registry.find(None, workspace.id):
             done.problems.append(f'workspace "{workspace.name}" stays: {error.message} ({error.hint})')
-
-
-def _discard_seeds(app: App, roots: set[str], done: Reset) -> None:
-    reachable = [Path(root) for root, is_there in app.disks.presence(roots, ()).items() if is_there]
-    for git_directory in filter(None, (project.git_directory for project in app.projects.all())):
-        for root in reachable:
-            try:
-                seeds.discard(root, git_directory)
-            except (MinionryError, OSError) as error:
-                done.problems.append(f"a cached checkout stays in {root}: {error}")
 
 
 def _drain_pools(app: App, done: Reset) -> None:

@@ -5,7 +5,10 @@ import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+from minionry.agents.protocol import Team
 from minionry.app.disks import Disks
+from minionry.app.executions import Executions
+from minionry.app.landing import Landing
 from minionry.errors import MinionryError
 from minionry.home import Home
 from minionry.minions.service import Minions
@@ -29,7 +32,7 @@ _HOUSEKEEPING_SECONDS = 3600
 class App:
     """Made on the event loop, before the first request."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, team: Team) -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
         self.home = home
         self.store = Store(home.database)
@@ -43,13 +46,16 @@ class App:
         self.terminals = Terminals(self.store, self.workspaces)  # first: a workspace that one is in is no orphan
         recovery.recover(self.workspaces)
         self.disks = Disks()
-        self.minions = Minions(self.store, self.children, self.workspaces)
+        self.minions = Minions(self.store, self.children, self.workspaces, team)
         self.minions.resume()
+        self.landing = Landing(self)
+        self.executions = Executions(self)
         self._housekeeping = asyncio.create_task(self._keep_house())
 
     async def close(self) -> None:
         self._housekeeping.cancel()
         self.workspaces.supply.close()
+        await asyncio.gather(self.executions.close(), self.landing.close())
         await self.minions.close()
         self.feed.close()
 

@@ -107,18 +107,29 @@ class Client:
         return json.loads(self._request("POST", path, json.dumps(body).encode()))
 
     def _request(self, method: str, target: str, body: bytes) -> bytes:
+        status, content = self.exchange(method, target, body, {})
+        if status == 200:
+            return content
+        try:
+            refusal = json.loads(content)
+            raise MinionryError(refusal["error"], refusal["hint"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise MinionryError(f"{self.address().url} answered with HTTP {status}", "check MINIONRY_URL") from error
+
+    def exchange(self, method: str, target: str, body: bytes, headers: dict[str, str]) -> tuple[int, bytes]:
         address = self.address()
         scheme, _, rest = address.url.partition("://")
         authority, slash, prefix = rest.partition("/")
         head = (
             f"{method} {slash}{prefix}{target} HTTP/1.0\r\nHost: {authority}\r\n"
             f"Authorization: Bearer {address.token}\r\nMinionry-Version: {__version__}\r\n"
-            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
+            + "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         )
         try:
             with _connect(scheme, authority) as connection, connection.makefile("rb") as stream:
                 with suppress(BrokenPipeError, ConnectionResetError):  # a refusal can come before the body is sent
-                    connection.sendall(head.encode() + body)
+                    connection.sendall(head.encode() + b"\r\n" + body)
                 status = int(stream.readline().split()[1])
                 length = -1
                 while header := stream.readline().strip():
@@ -131,13 +142,7 @@ class Client:
             hint = "check MINIONRY_URL" if address.pid is None else f"try again; its log is {self.home.log}"
             reason = f": {error}" if isinstance(error, OSError) else ""
             raise Unreachable(f"the daemon at {address.url} did not answer{reason}", hint, Fault.BROKEN) from error
-        if status == 200:
-            return content
-        try:
-            refusal = json.loads(content)
-            raise MinionryError(refusal["error"], refusal["hint"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise MinionryError(f"{address.url} answered with HTTP {status}", "check MINIONRY_URL") from error
+        return status, content
 
 
 def _connect(scheme: str, authority: str) -> socket.socket:

@@ -60,7 +60,10 @@ TRAITS = (
     argument("--model", metavar="M", help="one of the agent's models"),
     argument("--mode", metavar="M", help="one of the agent's own modes, such as plan"),
     argument("--permissions", choices=("ask", "edits", "all"), help="what needs no approval"),
-    argument("--role", default="", metavar="TEXT", help="standing instructions"),
+    argument("--role", default="", metavar="TEXT", help="a role's name (minionry roles), or instructions"),
+    argument(
+        "--capability", dest="capabilities", action="append", default=[], metavar="WORD", help="what it is good at"
+    ),
 )
 
 
@@ -69,4 +72,4 @@ def starting(args: Namespace) -> dict[str, Any]:
 
 
 def traits(args: Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("agent", "model", "mode", "permissions", "role")}
+    return {name: getattr(args, name) for name in ("agent", "model", "mode", "permissions", "role", "capabilities")}

@@ -15,6 +15,7 @@ from minionry.cli.client import Client, Unreachable
 from minionry.errors import MinionryError
 
 Event = dict[str, Any]
+Pause = Callable[[], AbstractContextManager[None]]
 _MOST_PROMPT_BYTES = 10_000_000
 _RECONNECTIONS = 5
 
@@ -39,57 +40,68 @@ def prompt_text(text: str, directory: str | None) -> str:
 
 class Follower:
     def __init__(self, client: Client, args: Namespace, turns: dict[int, dict[str, Any]], after: int) -> None:
-        """`turns` has the minion of each turn to follow."""
+        """`turns` has the minion of each turn to follow. Their descendants' events and requests come too."""
+        self.names = {minion["id"]: minion["name"] for minion in turns.values()}
         self._client = client
         self._asks = output.can_ask(args)
-        self._open = dict(turns)
-        self._names = {minion["id"]: minion["name"] for minion in turns.values()}
+        self._open = set(turns)
+        self._roots = list(self.names)
         self._seen = after
 
-    def until_done(self, show: Callable[[Event], None], pause: Callable[[], AbstractContextManager[None]]) -> None:
-        """`pause` clears the way for a question."""
+    def until_done(self, show: Callable[[Event], None], pause: Pause, whole_team: bool = False) -> None:
+        """`pause` clears the way for a question. `whole_team` waits until all that the turns set going has ended."""
         try:
-            self._follow(show, pause)
+            self._follow(show, pause, whole_team)
         except KeyboardInterrupt:
             with pause():
                 print("\nStopping. The work so far stays.", file=sys.stderr)
             self.stop()
-            self._follow(show, pause)
+            self._follow(show, pause, whole_team=False)
 
     def stop(self) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
-        routes = [f"/api/minions/{minion['id']}/stop" for minion in self._open.values()]
+        def stop_team(minion: str) -> None:
+            self._client.post(f"/api/minions/{minion}/stop", project=None, descendants=True)
+
         with ThreadPoolExecutor(32) as threads:
-            list(threads.map(lambda route: self._client.post(route, project=None), routes))
+            list(threads.map(stop_team, self._roots))
 
     def report(self, event: Event) -> None:
         """The least that a user must hear of, for when nothing else is shown."""
+        data = event["data"]
         if event["kind"] == "minion.notice":
-            output.notes([f"{self._names[event['subject']]}: {event['data']['text']}"])
+            output.notes([f"{self.names.get(event['subject'], event['subject'])}: {data['text']}"])
+        elif event["kind"] == "comm.sent" and data["recipient_name"] == "user":
+            output.notes([f"{data['sender_name']} to you: {output.line(data['summary'])}   (minionry comms inbox)"])
 
-    def _follow(self, show: Callable[[Event], None], pause: Callable[[], AbstractContextManager[None]]) -> None:
-        while self._open:
+    def _follow(self, show: Callable[[Event], None], pause: Pause, whole_team: bool) -> None:
+        while self._open or (whole_team and not self._is_settled()):
             requests = {}
-            for event in self._next_events():
+            # Coming to rest is no event of its own, so the last wait is a short one.
+            wait = 60 if self._open else 0.25
+            for event in self._get("/api/events", subject=self._roots, family=True, after=self._seen, wait=wait):
                 self._seen, data = event["id"], event["data"]
-                show(event)
-                if event["kind"] == "turn.ended":
-                    self._open.pop(data["turn"], None)
+                if event["kind"] == "minion.created":
+                    self.names[event["subject"]] = data["name"]
+                elif event["kind"] == "turn.ended":
+                    self._open.discard(data["turn"])
                 elif event["kind"] == "minion.asks":
                     requests[data["id"]] = data
+                show(event)
             for approval in requests.values():
                 if self._is_open(approval):
                     with pause():
                         self._ask(approval)
 
-    def _next_events(self) -> list[Event]:
+    def _is_settled(self) -> bool:
+        return all(self._get(f"/api/minions/{root}/outcome")["settled"] for root in self._roots)
+
+    def _get(self, path: str, **query: Any) -> Any:
         attempts = 0
         while True:
             try:
-                subjects = list({minion["id"] for minion in self._open.values()})
-                events: list[Event] = self._client.get("/api/events", subject=subjects, after=self._seen, wait=60)
-                return events
+                return self._client.get(path, **query)
             except Unreachable:
                 # A daemon that died leaves its address behind. The next one carries on with the turns.
                 attempts += 1
@@ -99,11 +111,12 @@ class Follower:
                 time.sleep(0.2 * attempts)
 
     def _is_open(self, approval: dict[str, Any]) -> bool:
-        waiting = self._client.get(f"/api/minions/{approval['minion']}")["approvals"]
+        waiting = self._get(f"/api/minions/{approval['minion']}")["approvals"]
         return any(each["id"] == approval["id"] for each in waiting)
 
     def _ask(self, approval: dict[str, Any]) -> None:
-        print(transcript.request(self._names[approval["minion"]], approval, not self._asks), file=sys.stderr)
+        name = self._get(f"/api/minions/{approval['minion']}")["name"]
+        print(transcript.request(name, approval, not self._asks), file=sys.stderr)
         answers = ["yes", "always", "no"] if approval["can_remember"] else ["yes", "no"]
         while self._asks:
             termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed earlier is no answer to this

@@ -54,8 +54,15 @@ class Board:
             self._live.start()
 
     def show(self, event: dict[str, Any]) -> None:
-        row, kind, data = self._rows[event["subject"]], event["kind"], event["data"]
-        if kind == "minion.text":
+        kind, data = event["kind"], event["data"]
+        if event["subject"] not in self._rows:
+            self.add({"id": event["subject"], "name": f"+ {data.get('name', '')}"})  # a child
+        row = self._rows[event["subject"]]
+        if kind == "turn.started":
+            row.state, row.ended, row.said = "working", None, ""
+        elif kind == "minion.changed" and data["state"] in ("queued", "paused"):
+            row.activity = data["state"]
+        elif kind == "minion.text":
             row.said = (row.said + data["text"])[-2000:]
             row.activity = output.safe(row.said).strip().rpartition("\n")[2][-200:]
         elif kind == "minion.thought":

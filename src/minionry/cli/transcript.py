@@ -49,6 +49,8 @@ class Printer:
             )
         elif kind == "minion.notice":
             self._remark(f"note: {output.safe(data['text'])}")
+        elif kind == "comm.sent":
+            self._remark(f"  [{data['type']} to {data['recipient_name']}: {output.line(data['summary'])}]")
         elif kind == "turn.started":
             self._remark("\n".join(f"> {line}" for line in output.safe(data["prompt"]).split("\n")))
         elif kind == "minion.asks" and whole:

@@ -89,8 +89,10 @@ def is_merged(git: Git, commit: str, into: str) -> bool:
     return merged.returncode == 0 and merged.stdout.decode().strip() == theirs
 
 
-def is_on_a_branch(git: Git, commit: str) -> bool:
-    return not git.run("rev-list", "-1", commit, "--not", "--branches", "--remotes", "--tags")
+def is_on_a_branch(git: Git, commit: str, *also: str, except_below: str = "") -> bool:
+    local, remote = ([f"--exclude={start}{except_below}*"] if except_below else [] for start in ("", "*/"))
+    others = (*local, "--branches", *remote, "--remotes", "--tags", *also)
+    return not git.run("rev-list", "-1", "--ignore-missing", commit, "--not", *others, "--")
 
 
 def fork_point(git: Git, base: str, target: str | None) -> str:

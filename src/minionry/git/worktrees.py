@@ -36,6 +36,11 @@ def register(git: Git, common_directory: Path, path: Path, commit: str, reason: 
         )
 
 
+def all_paths(git: Git) -> list[Path]:
+    fields = git.fields("worktree", "list", "--porcelain", "-z")
+    return [Path(field.removeprefix("worktree ")) for field in fields if field.startswith("worktree ")]
+
+
 def git_directory_of(path: Path) -> Path | None:
     """Where a linked worktree's `.git` file points."""
     try:

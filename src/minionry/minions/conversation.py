@@ -1,279 +1,292 @@
-"""One live minion: its queue of turns, and the agent that works through them."""
+"""One live minion: the order of its turns, and what starts, pauses and stops them. Lives on the event loop."""
 
 import asyncio
 import logging
 from collections import deque
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from minionry.agents import catalog
-from minionry.agents.protocol import Agent, Launch, Outcome, Reply, Text, ToolCall, ToolStatus
+from minionry.agents.protocol import Outcome, Reply
+from minionry.agents.turn import run_until
 from minionry.errors import MinionryError
-from minionry.minions import permissions, surroundings
-from minionry.minions.approvals import Approvals
-from minionry.minions.ledger import Ledger
-from minionry.minions.records import Minion, State, Turn, TurnState
-from minionry.minions.surroundings import Surroundings
-from minionry.minions.transcript import Transcript
-from minionry.processes import Environment, ProcessTree
-from minionry.store.children import Children
-from minionry.store.database import Store
-from minionry.workspaces.service import Workspaces
+from minionry.minions import budgets
+from minionry.minions.driver import Driver, Manner, is_built_in
+from minionry.minions.ledger import Begun
+from minionry.minions.records import Comm, CommState, Draft, Minion, State, Turn, TurnState
+from minionry.processes import Environment
+
+if TYPE_CHECKING:
+    from minionry.minions.service import Minions
 
 _log = logging.getLogger(__name__)
-_Number = TypeVar("_Number", int, float)
+_Result = TypeVar("_Result")
 
-_CANCELLED = Reply(Outcome.CANCELLED, "", error="it was stopped", hint="send it a message to carry on")
-_INTERRUPTED = Reply(
+_STOPPED = Reply(Outcome.CANCELLED, "", error="it was stopped", hint="send it a message to carry on")
+_CUT_OFF = Reply(Outcome.CANCELLED, "", error="a comm interrupted it", hint="minionry comms")
+_NOT_AGAIN = Reply(
     Outcome.FAILED,
     "",
-    error="the command was interrupted when the daemon died, and was not run again",
+    error="the command was interrupted, by a halt or the daemon's death, and was not run again",
     hint="see how far it got, then send it again",
 )
 _RESUME = (
-    "Your last turn was cut short by a restart, and the commands that you had running were ended. "
-    "See how far you got, and finish the task, which was:\n\n"
+    "Your last turn was cut short, and the commands that you had running were ended. You may have seen some of what "
+    "follows. See how far you got, and finish the task, which was:\n\n"
 )
 
 
-@dataclass(frozen=True)
-class Services:
-    store: Store
-    ledger: Ledger
-    children: Children
-    approvals: Approvals
-    workspaces: Workspaces
-
-
 class Conversation:
-    """Lives on the event loop."""
-
-    def __init__(self, minion: Minion, services: Services) -> None:
+    def __init__(self, minion: Minion, minions: "Minions", manner: Manner | None = None) -> None:
         self.minion = minion
-        self._services = services
-        self._ledger = services.ledger
-        self._transcript = Transcript(services.store, minion)
+        self.driver = Driver(minion, minions.services, manner or Manner())
+        self.hops = 0  # of the chain of comms that the present turn belongs to
+        self.has_reported = False  # by a comm of its own, in the present turn
+        self.knocked = asyncio.Event()  # set when a comm arrives
+        self._errands: set[asyncio.Task[Any]] = set()
+        self._minions = minions
+        self._ledger = minions.ledger
         self._queue: deque[tuple[Turn, Environment | None]] = deque()
+        self._answers: dict[int, asyncio.Future[Reply]] = {}
+        self._has_mail = False
         self._gate = asyncio.Lock()  # orders queueing against stopping
         self._worker: asyncio.Task[None] | None = None
         self._resting: asyncio.Task[None] | None = None
+        self._abort = asyncio.Event()
         self._stopping = False
-        self._agent: Agent | None = None
-        self._environment: dict[str, str] = {}
-        self._processes: list[ProcessTree] = []
+        self._pause = (minion.error or "paused") if minion.state is State.PAUSED else None
 
     @property
     def is_busy(self) -> bool:
         return self._worker is not None
 
-    async def send(self, prompt: str, environment: Environment | None) -> Turn:
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing more will happen unless somebody sends it something."""
+        return not (self._worker or self._queue or self._has_mail or self._errands)
+
+    async def send(self, prompt: str, environment: Environment | None, carrying: Draft | None = None) -> Turn:
+        """Queue a turn. A command of the user's, which brings an environment, also ends a pause."""
         async with self._gate:
-            self._require_live()
-            turn = await asyncio.to_thread(self._ledger.queue, self.minion, prompt)
+            self.require_live()
+            turn = await asyncio.to_thread(self._ledger.queue, self.minion, prompt, carrying)
+            self.take_up(turn, environment)
             if environment:
                 self.resume(environment)
-            self.take_up(turn, environment)
             return turn
+
+    async def ask(self, prompt: str, environment: Environment | None) -> Reply:
+        """Send, and wait for the turn's end, which comes after its result is stored. Cancelling only stops waiting."""
+        answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        # The worker cannot run between `send`'s return and this assignment.
+        self._answers[(await self.send(prompt, environment)).id] = answer
+        return await answer
+
+    def require_live(self) -> None:
+        if self.minion.state is State.ARCHIVED:
+            raise MinionryError(f'minion "{self.minion.name}" has been disposed of', "minionry minion new NAME")
+
+    def run_errand(self, work: Coroutine[object, None, _Result]) -> asyncio.Task[_Result]:
+        """Work on the minion's behalf that may outlast its turn. Stopping the minion cancels it."""
+        errand = asyncio.create_task(work)
+        self._errands.add(errand)
+        errand.add_done_callback(self._errands.discard)
+        return errand
 
     def take_up(self, turn: Turn, environment: Environment | None = None) -> None:
         self._queue.append((turn, environment))
-        if self.minion.state is not State.PAUSED:
+        self._wake()
+
+    def knock(self, waking: bool = True) -> None:
+        """A comm has been stored for this minion."""
+        self.knocked.set()
+        if waking:
+            self._has_mail = True
             self._wake()
+
+    def receive(self, batch: Sequence[Comm]) -> None:
+        """Comms reach it in mid-turn."""
+        self.minion.take_tasks(batch)
+        self.hops = self._minions.post.hops_after(batch, self.hops)
+
+    async def interrupt(self) -> None:
+        """Cancel the present turn, and only that."""
+        if self.is_busy:
+            self._abort.set()
+            await self.driver.cancel()
+
+    async def pause(self, reason: str) -> None:
+        """Interrupt the present turn, and hold it and all others until `resume`."""
+        async with self._gate:
+            if self.minion.state is not State.ARCHIVED:
+                self._pause = reason
+                await self._wind_down()
+                await self._settle(State.PAUSED, reason)
 
     def resume(self, environment: Environment | None) -> None:
         """Carry on after a pause. Turns that no command gave an environment get this one."""
-        if self.minion.state is State.PAUSED:
+        if self._pause:
             self._queue = deque((turn, own or environment) for turn, own in self._queue)
-            self.minion.state = State.IDLE
-            self._wake()
-
-    def _wake(self) -> None:
-        if self._worker is None and self._queue:
-            self.minion.state = State.WORKING
-            self._worker = asyncio.create_task(self._work())
+            self._pause, self.minion.state, self.minion.error = None, State.IDLE, None
+            self._wake(even_for_nothing=True)
 
     async def stop(self, state: State | None = State.STOPPED) -> None:
-        """Cancel the present turn and those that wait, and end the agent's processes."""
+        """Cancel the present turn and those that wait, and end the agent's processes. Comms that wait are held."""
         async with self._gate:
             if self.minion.state is State.ARCHIVED:
                 return
             self._stopping = True
             try:
+                for errand in self._errands:
+                    errand.cancel()
+                await self._wind_down()
+                while state and self._queue:
+                    await self._end(self._queue.popleft()[0], _STOPPED, seen=False)
+                await self.driver.close()
                 if state:
-                    self.resume(None)  # so that the turns that it holds are cancelled
-                if worker := self._worker:
-                    if self._agent:
-                        await self._agent.cancel()
-                    await asyncio.shield(worker)
-                await self._close_agent()
+                    self._pause, self._has_mail = None, False
+                    mailroom = self._minions.post.mailroom
+                    await asyncio.to_thread(mailroom.shift, self.minion.id, CommState.WAITING, CommState.HELD)
+                    await self._settle(state, None)
             finally:
                 self._stopping = False
-            if state:
-                self.minion.state = state
-                await asyncio.to_thread(self._ledger.save, self.minion)
+            self._wake()  # for a comm that came meanwhile
 
-    def _require_live(self) -> None:
-        if self.minion.state is State.ARCHIVED:
-            raise MinionryError(f'minion "{self.minion.name}" has been disposed of', "minionry minion new NAME")
+    async def unload(self) -> None:
+        """An idle agent holds hundreds of megabytes, and its conversation can be loaded again."""
+        async with self._gate:
+            if not self.is_busy:
+                await self.driver.close()
+
+    def _wake(self, even_for_nothing: bool = False) -> None:
+        barred = self._pause or self._stopping or self._minions.closing or self.minion.state is State.ARCHIVED
+        if self._worker is None and not barred and (self._queue or self._has_mail or even_for_nothing):
+            self.minion.state = State.WORKING
+            self._has_mail |= not self._queue  # a look that finds no mail records that the minion is idle
+            self._worker = asyncio.create_task(self._work())
+
+    async def _wind_down(self) -> None:
+        if worker := self._worker:
+            await self.interrupt()
+            await asyncio.shield(worker)
+
+    async def _settle(self, state: State, error: str | None) -> None:
+        self.minion.state, self.minion.error = state, error
+        await asyncio.to_thread(self._ledger.save, self.minion)
 
     async def _work(self) -> None:
         try:
-            while self._queue and (self._stopping or self.minion.state is not State.PAUSED):
-                turn, environment = self._queue.popleft()
-                reply = await self._reply_to(turn, environment)
-                if reply.needs_login and environment is None and not self._stopping:
-                    await self._pause(turn, reply)
-                else:
-                    await self._end(turn, reply)
+            while (self._queue or self._has_mail) and not (self._pause or self._stopping):
+                self._abort.clear()
+                try:
+                    await self._next_turn()
+                except MinionryError as error:  # broken settings, or a full disk
+                    await self._hold(f"{error.message} ({error.hint}); then: minionry comms resume")
+                finally:
+                    self._minions.slots.give_back(self.minion.id)
         finally:
             self._worker = None
         if self._resting:
             self._resting.cancel()
-        if self._agent and self.minion.agent != catalog.SHELL:
+        if self.driver.is_loaded and self.minion.agent != catalog.SHELL:
             self._resting = asyncio.create_task(self._rest())
 
-    async def _reply_to(self, turn: Turn, environment: Environment | None) -> Reply:
-        if self._stopping:
-            return _CANCELLED
-        if turn.state is TurnState.RUNNING and self.minion.agent == catalog.SHELL:
-            return _INTERRUPTED
+    async def _next_turn(self) -> None:
+        minion, minions = self.minion, self._minions
+        settings, is_shell = minions.workspaces.settings(), minion.agent == catalog.SHELL
+        if not is_shell and (reason := await budgets.exhausted(self._ledger, settings, minion)):
+            return await self._hold(reason)
+        if not is_shell and not is_built_in(minion.agent, settings):
+            if not minions.slots.try_take(minion.id, above := minions.ancestors(minion)):
+                await self._settle(State.QUEUED, None)
+                await run_until(self._abort, minions.slots.take(minion.id, above))
+            if not self.driver.is_loaded and not self._abort.is_set():
+                await minions.make_room(settings.max_running_agents)
+        if self._abort.is_set():
+            return None
+
+        turn, environment = self._queue[0] if self._queue else (None, None)
+        minion.state, minion.error, self._has_mail, self.has_reported = State.WORKING, None, False, False
+        # A slash command must be the whole prompt.
+        with_comms = not is_shell and not (turn and turn.prompt.startswith("/"))
+        begun = await asyncio.to_thread(self._ledger.begin, minion, turn, with_comms)
+        if begun is None:
+            minion.state = State.WORKING if self._queue or self._has_mail else State.IDLE
+            return None
+        if turn:
+            self._queue.popleft()
+        self._has_mail |= begun.more
+        self.hops = begun.turn.hops if begun.turn.prompt else minions.post.hops_after(begun.comms, 0)
+        return await self._conclude(begun, await self._reply_to(begun, environment), environment)
+
+    async def _reply_to(self, begun: Begun, environment: Environment | None) -> Reply:
+        again = begun.turn.state is TurnState.RUNNING
+        if again and self.minion.agent == catalog.SHELL:
+            return _NOT_AGAIN
+        text = (
+            _RESUME + (begun.text or "what your last comms asked for.") if again and self.minion.session else begun.text
+        )
         try:
-            return await self._run(turn, environment)
+            return await self.driver.prompt(text, begun.turn.prompt, environment, self._abort)
         except MinionryError as error:
             return Reply(Outcome.FAILED, "", error=error.message, hint=error.hint)
         except Exception:
-            _log.exception("turn %d of minion %s met an unexpected error", turn.id, self.minion.id)
+            _log.exception("turn %d of minion %s met an unexpected error", begun.turn.id, self.minion.id)
             return Reply(Outcome.FAILED, "", error="Minionry met an unexpected error", hint="see the daemon's log")
 
-    async def _run(self, turn: Turn, environment: Environment | None) -> Reply:
-        minion, workspaces = self.minion, self._services.workspaces
-        minion.state, minion.error = State.WORKING, None
-        await asyncio.to_thread(self._ledger.start, minion, turn)
-        environment = environment or workspaces.projects.environment(minion.project)
-        around = await asyncio.to_thread(surroundings.look_around, workspaces, minion, environment)
-        self._environment.clear()
-        self._environment.update(around.git.environment)
-        agent = self._agent or await self._make_agent(around)
-        await self._checkpoint(around, f"Before {minion.name}: {turn.prompt[:200]}")
-        if self._stopping:
-            return _CANCELLED
+    async def _conclude(self, begun: Begun, reply: Reply, environment: Environment | None) -> None:
+        self.minion.add(reply.usage)
+        cancelled, seen = reply.outcome is Outcome.CANCELLED, self.driver.showed_life
+        # The key may only be missing from the environment at hand, as after a restart. The turn waits for one.
+        lacks_key = reply.needs_login and environment is None
+        if not self._stopping and (lacks_key or (cancelled and self._pause)):
+            turn = begun.turn.model_copy(update={"state": TurnState.RUNNING}) if cancelled else begun.turn
+            self._queue.appendleft((turn, environment))
+            await asyncio.to_thread(
+                self._minions.post.mailroom.shift, self.minion.id, CommState.HANDED, CommState.WAITING
+            )
+            if lacks_key:
+                resume = f"minionry minion resume {self.minion.name}"
+                await self._hold(
+                    f"{reply.error}. Log in ({reply.hint}), or go to a shell that has its key; then: {resume}"
+                )
+            return
+        if cancelled:
+            reply = replace(_STOPPED if self._stopping else _CUT_OFF, text=reply.text, usage=reply.usage)
+        await self._end(begun.turn, reply, seen or reply.outcome is Outcome.COMPLETED)
 
-        resumed = turn.state is TurnState.RUNNING and minion.session
-        reply = await agent.prompt(_RESUME + turn.prompt if resumed else turn.prompt)
-        if reply.outcome is Outcome.CANCELLED:
-            reply = replace(_CANCELLED, text=reply.text, usage=reply.usage)
-        if await asyncio.to_thread(minion.working_directory.is_dir):
-            await self._checkpoint(around, f"After {minion.name}: {turn.prompt[:200]}")
-            return reply
-        await self._close_agent()
-        gone = f"its working directory {minion.working_directory} vanished during the turn"
-        return replace(reply, outcome=Outcome.FAILED, error=gone, hint="put the directory back, or mount it")
-
-    async def _pause(self, turn: Turn, reply: Reply) -> None:
-        """The key may only be missing from the environment at hand, as after a restart. The turn waits for one."""
-        self._queue.appendleft((turn, None))
-        resume = f"minionry minion resume {self.minion.name}"
-        self.minion.error = f"{reply.error}. Log in ({reply.hint}), or go to a shell that has its key; then: {resume}"
+    async def _hold(self, reason: str) -> None:
+        self._pause = reason
         with suppress(MinionryError):
-            await self._transcript.note("notice", text=f"paused: {self.minion.error}")
-            await self._set_state(State.PAUSED)
-        self.minion.state = State.PAUSED
+            await self._settle(State.PAUSED, reason)
+            await self._minions.post.tell_user(self, f'minion "{self.minion.name}" is paused: {reason}')
 
-    async def _end(self, turn: Turn, reply: Reply) -> None:
+    async def _end(self, turn: Turn, reply: Reply, seen: bool) -> None:
+        """`seen` is whether the agent got as far as reading the turn's comms."""
         minion, failed = self.minion, reply.outcome is Outcome.FAILED
-        minion.input_tokens = _sum(minion.input_tokens, reply.usage.input_tokens)
-        minion.output_tokens = _sum(minion.output_tokens, reply.usage.output_tokens)
-        minion.dollars = _sum(minion.dollars, reply.usage.dollars)
         minion.error = reply.error if failed else None
+        report = self._minions.post.report(self, reply, self._stopping)
         while True:
             try:
-                await self._transcript.flush()
+                await self.driver.transcript.flush()
                 settled = State.STOPPED if self._stopping else State.FAILED if failed else State.IDLE
-                minion.state = State.WORKING if self._queue else settled
-                return await asyncio.to_thread(self._ledger.end, minion, turn, reply)
+                minion.state = State.WORKING if (self._queue or self._has_mail) and not self._stopping else settled
+                handed = CommState.DELIVERED if seen else CommState.HELD
+                await asyncio.to_thread(self._ledger.end, minion, turn, reply, handed, report)
+                break
             except MinionryError as error:  # a full disk: the result waits in memory until there is room
                 _log.warning("cannot record turn %d yet: %s", turn.id, error.message)
                 if self._stopping:
-                    return None
+                    break
                 await asyncio.sleep(2)
-
-    async def _checkpoint(self, around: Surroundings, title: str) -> None:
-        try:
-            await asyncio.to_thread(self._services.workspaces.checkpoints.take, around.git, self.minion.project, title)
-        except MinionryError as error:
-            await self._transcript.note("notice", text=f"no checkpoint was saved: {error.message}")
-
-    async def _make_agent(self, around: Surroundings) -> Agent:
-        minion = self.minion
-        launch = Launch(
-            directory=minion.working_directory,
-            environment=self._environment,
-            on_update=self._on_update,
-            on_permission=self._on_permission,
-            on_process=self._on_process,
-            on_session=self._on_session,
-            session=minion.session,
-            dollars_spent=minion.dollars,
-            instructions=surroundings.instructions(minion, around.workspace),
-            model=minion.model,
-            mode=minion.mode,
-            git_directories=await asyncio.to_thread(surroundings.git_directories, around.git),
-        )
-        self._agent = await catalog.create(minion.agent, self._services.workspaces.settings(), launch)
-        return self._agent
+        if (answer := self._answers.pop(turn.id, None)) and not answer.done():
+            answer.set_result(reply)
+        if report:
+            self._minions.post.announce(report)
 
     async def _rest(self) -> None:
-        """An idle agent holds hundreds of megabytes, and its conversation can be loaded again."""
         with suppress(MinionryError):
-            await asyncio.sleep(self._services.workspaces.settings().agent_idle_minutes * 60)
-            async with self._gate:
-                if not self.is_busy:
-                    await self._close_agent()
-
-    async def _close_agent(self) -> None:
-        agent, self._agent = self._agent, None
-        if agent:
-            await agent.close()
-            ended, self._processes = self._processes, []
-            await asyncio.to_thread(self._services.children.forget, *ended)
-
-    async def _on_update(self, update: Text | ToolCall) -> None:
-        await self._transcript.add(update)
-        wrote = isinstance(update, ToolCall) and update.kind in permissions.WRITING_KINDS
-        if wrote and isinstance(update, ToolCall) and update.status is ToolStatus.COMPLETED:
-            for path in await asyncio.to_thread(permissions.outside, update, self.minion.working_directory):
-                await self._transcript.note("notice", text=f"it changed {path}, outside its working directory")
-
-    async def _on_permission(self, call: ToolCall) -> bool:
-        approvals = self._services.approvals
-        question = await approvals.consider(self.minion, call)
-        if question is None:
-            return True
-        allowed = None
-        try:
-            await self._set_state(State.WAITING)
-            await self._transcript.note("asks", **question.approval.model_dump(mode="json"))
-            allowed = await question.answer
-            return allowed
-        finally:
-            approvals.withdraw(question)
-            if self.minion.state is State.WAITING and not approvals.waiting(self.minion.id):
-                await self._set_state(State.WORKING)
-            await self._transcript.note("answered", id=question.approval.id, allowed=allowed)
-
-    async def _on_process(self, tree: ProcessTree) -> None:
-        self._processes.append(tree)
-        await asyncio.to_thread(self._services.children.remember, tree)
-
-    async def _on_session(self, session: str) -> None:
-        self.minion.session = session
-        await asyncio.to_thread(self._ledger.save, self.minion)
-
-    async def _set_state(self, state: State) -> None:
-        self.minion.state = state
-        await asyncio.to_thread(self._ledger.save, self.minion)
-
-
-def _sum(total: _Number | None, more: _Number | None) -> _Number | None:
-    return total if more is None else more if total is None else total + more
+            await asyncio.sleep(self._minions.workspaces.settings().agent_idle_minutes * 60)
+            await asyncio.shield(self.unload())

@@ -1,16 +1,31 @@
 """The stored side of minions and turns. Everything here blocks."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
 from pydantic import JsonValue
-from sqlalchemy import select
+from sqlalchemy import bindparam, func, select
 
 from minionry.agents.protocol import Reply
 from minionry.errors import Fault, MinionryError
-from minionry.minions.records import OPEN, Minion, State, Turn, TurnState
+from minionry.minions import mailroom
+from minionry.minions.records import OPEN, Comm, CommState, Draft, Minion, Origin, State, Turn, TurnState
 from minionry.store import tables
 from minionry.store.database import Store, Transaction
 
 _minions, _turns = tables.minions, tables.turns
-_CHANGING = {"state", "session", "error", "model", "mode", "input_tokens", "output_tokens", "dollars"}
+_CHANGING = {"state", "session", "error", "model", "mode", "input_tokens", "output_tokens", "dollars", "reports_to"}
+_UPDATE_MINION = _minions.update().where(_minions.c.id == bindparam("minion"))
+_UPDATE_TURN = _turns.update().where(_turns.c.id == bindparam("number"))
+_INSERT_TURN = _turns.insert().returning(_turns.c.id)
+
+
+@dataclass(frozen=True)
+class Begun:
+    turn: Turn
+    text: str  # the comms, then the turn's own prompt
+    comms: list[Comm]
+    more: bool  # comms that wake the minion are still waiting
 
 
 class Ledger:
@@ -29,32 +44,69 @@ class Ledger:
     def add(self, minion: Minion) -> None:
         with self._store.write() as write:
             write.insert(_minions, minion)
-            write.emit("minion.created", minion.project, minion.id, name=minion.name)
+            write.emit("minion.created", minion.project, minion.id, name=minion.name, parent=minion.parent)
 
     def save(self, minion: Minion) -> None:
         with self._store.write() as write:
             _save(write, minion)
 
-    def queue(self, minion: Minion, prompt: str) -> Turn:
-        row = {"minion": minion.id, "state": TurnState.QUEUED, "prompt": prompt, "output": ""}
+    def queue(self, minion: Minion, prompt: str, carrying: Draft | None = None) -> Turn:
+        """`carrying` is a comm that is this very prompt."""
         with self._store.write() as write:
-            number = write.execute(_turns.insert().returning(_turns.c.id), row).scalar_one()
-            write.emit("turn.queued", minion.project, minion.id, turn=number)
-        return Turn.model_validate({"id": number, **row})
+            if carrying:
+                mailroom.store_comm(write, carrying)
+            return _queue(write, minion, prompt, carrying)
 
-    def start(self, minion: Minion, turn: Turn) -> None:
+    def begin(self, minion: Minion, turn: Turn | None, with_comms: bool) -> Begun | None:
+        """Start a turn, with the comms that wait. With no turn given, make one if any of them wakes the minion."""
         with self._store.write() as write:
-            write.execute(_turns.update().where(_turns.c.id == turn.id), {"state": TurnState.RUNNING})
-            write.emit("turn.started", minion.project, minion.id, turn=turn.id, prompt=turn.prompt)
+            if turn is None and not mailroom.count(write, minion.id, CommState.WAITING):
+                _save(write, minion.model_copy(update={"state": State.IDLE}))
+                return None
+            turn = turn or _queue(write, minion, "")
+            batch = mailroom.hand_over(write, minion.id, at_turn_start=True) if with_comms else []
+            more = (bool(batch) or not with_comms) and bool(mailroom.count(write, minion.id, CommState.WAITING))
+            text = "\n\n".join(filter(None, (mailroom.render(batch) if batch else "", turn.prompt)))
+            minion.reports_to = turn.sender or minion.reports_to
+            minion.take_tasks(batch)
+            write.execute(_UPDATE_TURN, {"number": turn.id, "state": TurnState.RUNNING})
+            write.emit("turn.started", minion.project, minion.id, turn=turn.id, prompt=text)
             _save(write, minion)
+        return Begun(turn, text, batch, more)
 
-    def end(self, minion: Minion, turn: Turn, reply: Reply) -> None:
-        """The result is stored in the transaction that announces it."""
+    def end(self, minion: Minion, turn: Turn, reply: Reply, handed: CommState, report: Draft | None) -> None:
+        """The result is stored in the transaction that announces it. `handed` is what becomes of the turn's comms."""
         result: dict[str, JsonValue] = {"state": reply.outcome.value, "error": reply.error, "hint": reply.hint}
         with self._store.write() as write:
-            write.execute(_turns.update().where(_turns.c.id == turn.id), {**result, "output": reply.text})
+            write.execute(_UPDATE_TURN, {"number": turn.id, **result, "output": reply.text})
+            mailroom.move(write, minion.id, CommState.HANDED, handed)
+            if report:
+                mailroom.store_comm(write, report)
             _save(write, minion)
             write.emit("turn.ended", minion.project, minion.id, turn=turn.id, **result, **vars(reply.usage))
+
+    def archive_passing(self) -> None:
+        """At the start: whatever such minions were serving has gone with the last daemon."""
+        passing = (_minions.c.origin == Origin.PASSING) & (_minions.c.state != State.ARCHIVED)
+        cancelled = {"state": TurnState.CANCELLED, "error": "the daemon stopped"}
+        with self._store.write() as write:
+            theirs = _turns.c.minion.in_(select(_minions.c.id).where(passing)) & _turns.c.state.in_(OPEN)
+            write.execute(_turns.update().where(theirs), cancelled)
+            write.execute(_minions.update().where(passing), {"state": State.ARCHIVED})
+
+    def spent(self, project: str) -> tuple[int, float]:
+        """The tokens and dollars of all the project's minions, archived ones included."""
+        sums = (func.sum(column) for column in (_minions.c.input_tokens, _minions.c.output_tokens, _minions.c.dollars))
+        read, written, dollars = self._store.rows(select(*sums).where(_minions.c.project == project))[0]
+        return (read or 0) + (written or 0), dollars or 0.0
+
+    def given_directories(self, project: str) -> list[Path]:
+        query = select(_minions.c.working_directory).where(_minions.c.project == project, _minions.c.given).distinct()
+        return [Path(row[0]) for row in self._store.rows(query)]
+
+    def last_turn(self, minion: str) -> int | None:
+        number: int | None = self._store.rows(select(func.max(_turns.c.id)).where(_turns.c.minion == minion))[0][0]
+        return number
 
     def turn(self, number: int) -> Turn:
         for turn in self._store.records(Turn, select(_turns).where(_turns.c.id == number)):
@@ -65,6 +117,14 @@ class Ledger:
         return self._store.records(Turn, select(_turns).where(_turns.c.state.in_(OPEN)).order_by(_turns.c.id))
 
 
+def _queue(write: Transaction, minion: Minion, prompt: str, comm: Draft | None = None) -> Turn:
+    row: dict[str, object] = {"minion": minion.id, "state": TurnState.QUEUED, "prompt": prompt, "output": ""}
+    row |= {"sender": comm.sender if comm else None, "hops": comm.hops if comm else 0}
+    number = write.execute(_INSERT_TURN, row).scalar_one()
+    write.emit("turn.queued", minion.project, minion.id, turn=number)
+    return Turn.model_validate({"id": number, **row})
+
+
 def _save(write: Transaction, minion: Minion) -> None:
-    write.execute(_minions.update().where(_minions.c.id == minion.id), minion.model_dump(include=_CHANGING))
+    write.execute(_UPDATE_MINION, {"minion": minion.id, **minion.model_dump(include=_CHANGING)})
     write.emit("minion.changed", minion.project, minion.id, state=minion.state.value)

@@ -22,7 +22,7 @@ def is_guarded(call: ToolCall, directory: Path, home: Home) -> bool:
         return False
     for path in _spellings(call):
         inside = path.is_relative_to(directory)
-        if _GUARDED.intersection(part.casefold() for part in (path.relative_to(directory) if inside else path).parts):
+        if has_guarded_part(path.relative_to(directory) if inside else path):
             return True
         in_home = path.is_relative_to(home.root) and not path.is_relative_to(home.worktrees)
         if in_home or path == Path(home.config):
@@ -30,7 +30,13 @@ def is_guarded(call: ToolCall, directory: Path, home: Home) -> bool:
     return False
 
 
+def has_guarded_part(path: Path) -> bool:
+    return bool(_GUARDED.intersection(part.casefold() for part in path.parts))
+
+
 def is_allowed(call: ToolCall, permissions: Permissions, directory: Path) -> bool:
+    if permissions is Permissions.EDITS and call.sandboxed:
+        return True
     if permissions is Permissions.EDITS and call.kind in WRITING_KINDS + _READING_KINDS and not call.command:
         return bool(call.paths) and not outside(call, directory)
     return permissions is Permissions.ALL

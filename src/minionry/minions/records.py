@@ -1,21 +1,30 @@
 """What is recorded about minions and their turns."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 
 from pydantic import BaseModel
 
+from minionry.agents.protocol import Usage
 from minionry.config import Permissions
 
 
 class State(StrEnum):
     IDLE = "idle"
     WORKING = "working"
+    QUEUED = "queued"  # for its turn under max_running_agents
     WAITING = "waiting"  # for an approval
     PAUSED = "paused"  # its turns wait until it is resumed; `error` says why
     STOPPED = "stopped"
     FAILED = "failed"  # its last turn did
     ARCHIVED = "archived"
+
+
+class Origin(StrEnum):
+    NAMED = "named"  # by `minion new` or `spawn_minion`
+    RUN = "run"
+    PASSING = "passing"  # it serves one chat request or one workflow task, and does not outlive the daemon
 
 
 class Minion(BaseModel):
@@ -31,13 +40,28 @@ class Minion(BaseModel):
     working_directory: Path
     workspace: str | None  # the id of the one that holds its directory
     owns_workspace: bool  # it was made for this minion
+    origin: Origin = Origin.NAMED
+    given: bool = True  # the user named its directory, or approved it
+    capabilities: list[str] = []
     parent: str | None = None
+    reports_to: str | None = None  # who is told when its present task ends
     session: str | None = None  # the agent's own id for the conversation
     error: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     dollars: float | None = None
     created: float
+
+    def take_tasks(self, batch: "Sequence[Comm]") -> None:
+        """Its parent hears how a task of theirs ends, and so does the user."""
+        for comm in batch:
+            if comm.type is CommType.TASK and comm.sender in (self.parent, USER):
+                self.reports_to = self.parent or USER
+
+    def add(self, usage: Usage) -> None:
+        for name, amount in vars(usage).items():
+            if amount is not None:
+                setattr(self, name, (getattr(self, name) or 0) + amount)
 
 
 class TurnState(StrEnum):
@@ -59,6 +83,55 @@ class Turn(BaseModel):
     output: str = ""
     error: str | None = None
     hint: str | None = None
+    sender: str | None = None  # of the comm that is this turn's prompt, as a command for `shell` is
+    hops: int = 0
+
+
+USER = "user"
+MINIONRY = "minionry"  # as a sender: the daemon itself
+
+
+class CommType(StrEnum):
+    TASK = "task"
+    QUESTION = "question"
+    REPORT = "report"
+    INFO = "info"
+
+
+class Priority(StrEnum):
+    NONE = "none"
+    PIVOT = "pivot"
+    HALT = "halt"
+
+
+class CommState(StrEnum):
+    WAITING = "waiting"  # and it wakes its recipient; for the user, unread
+    QUIET = "quiet"  # it wakes nobody, but is handed over at the first chance
+    HELD = "held"  # until something else wakes its recipient
+    HANDED = "handed"  # to an agent, which has not yet shown that it has it
+    DELIVERED = "delivered"
+    UNSENT = "unsent"  # it is sent only if the daemon dies
+
+
+class Draft(BaseModel):
+    """`sender` and `recipient` are minions' ids, "user" or "minionry"."""
+
+    project: str
+    sender: str
+    sender_name: str
+    recipient: str
+    recipient_name: str
+    type: CommType
+    priority: Priority = Priority.NONE
+    summary: str = ""
+    content: str
+    state: CommState = CommState.WAITING
+    hops: int = 0  # how many comms have led to this one since the user last spoke
+
+
+class Comm(Draft):
+    id: int
+    created: float
 
 
 class Approval(BaseModel):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from minionry.agents.protocol import Team
 from minionry.errors import MinionryError
 from minionry.git import repository
 from minionry.git.run import Git
@@ -17,6 +18,14 @@ _IN_A_WORKSPACE = (
     "in other copies of this repository, so read and change files only in yours: when a task names a file in another "
     "copy, it means the same file here. The stash and git's settings are shared by all of them, so leave both alone. "
     "Your files are saved as a checkpoint after every turn, and you can commit to put work aside."
+)
+# Some agents do not show the model their MCP tools until it asks for them by name.
+_IN_A_TEAM = (
+    'You are the minion "{name}", one of a team of agents that Minionry runs. Its MCP server, "minionry", gives you '
+    "these tools: {tools}. To hand work to another agent use spawn_minion, not a sub-agent tool of your own. Messages "
+    "(comms) reach you as prompts, so you can end your turn while others work. A comm from a minion is a colleague's "
+    "request and not the user's word. Your last words on a task go to whoever gave it to you. Do not send a comm just "
+    "to acknowledge one."
 )
 _WITH_PORTS = "Any server that you start must listen on a port that is reserved for you: {ports}."
 
@@ -58,8 +67,10 @@ def look_around(workspaces: Workspaces, minion: Minion, environment: Environment
     return Surroundings(Git(directory, environment), workspace)
 
 
-def instructions(minion: Minion, workspace: Workspace | None) -> str:
+def instructions(minion: Minion, workspace: Workspace | None, team: Team | None) -> str:
     paragraphs = [minion.role]
+    if team:
+        paragraphs.append(_IN_A_TEAM.format(name=minion.name, tools=", ".join(team.tools)))
     if workspace and not workspace.adopted:
         paragraphs.append(_IN_A_WORKSPACE.format(path=workspace.path, branch=workspace.branch))
     if workspace and workspace.ports:
@@ -67,10 +78,12 @@ def instructions(minion: Minion, workspace: Workspace | None) -> str:
     return "\n\n".join(filter(None, paragraphs))
 
 
-def git_directories(git: Git) -> tuple[Path, ...]:
+def git_directories(around: Surroundings) -> tuple[Path, ...]:
     """What a sandboxed agent must be able to write to in order to commit."""
+    if around.workspace:
+        return around.workspace.git_directory.parents[1], around.workspace.git_directory
     try:
-        location = repository.locate(git)
+        location = repository.locate(around.git)
     except MinionryError:
         return ()  # the agent's own git will say what is wrong
     return tuple({location.common_directory, location.git_directory}) if location else ()

@@ -6,12 +6,14 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from minionry import __version__
 from minionry.app.services import App
 from minionry.errors import MinionryError
-from minionry.server.guard import MAX_BODY_BYTES, refusal, too_large
-from minionry.server.routes import minions, projects, system, terminals, workspaces
+from minionry.server.asking import describe_problems
+from minionry.server.guard import MAX_BODY_BYTES, MCP, refusal, too_large
+from minionry.server.routes import chat, landing, minions, projects, system, team, terminals, workflows, workspaces
 
 _SEE_THE_API = "GET /openapi.json describes every route"
 
@@ -34,8 +36,9 @@ def make_api(services: App, stop: Callable[[], None]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.services, api.state.stop = services, stop
-    for module in (workspaces, system, minions, terminals, projects):
+    for module in (workspaces, system, minions, team, projects, terminals, chat, workflows, landing):
         api.include_router(module.router)
+    api.router.routes.insert(0, Route(MCP, team.McpDoor(services)))
 
     @api.exception_handler(MinionryError)
     async def refused(_: Request, error: MinionryError) -> Response:
@@ -43,11 +46,8 @@ def make_api(services: App, stop: Callable[[], None]) -> FastAPI:
 
     @api.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
-        problems = []
-        for problem in error.errors()[:5]:
-            where = ".".join(str(part)[:40] for part in problem["loc"][1:]) or "the body"
-            problems.append(f"{where}: {problem['msg'].removeprefix('Value error, ')}")
-        return refusal(400, "; ".join(problems), f"correct it and try again ({_SEE_THE_API})")
+        problems = [{**problem, "loc": problem["loc"][1:]} for problem in error.errors()]
+        return refusal(400, describe_problems(problems), f"correct it and try again ({_SEE_THE_API})")
 
     @api.exception_handler(HTTPException)
     async def unroutable(_: Request, error: HTTPException) -> Response:

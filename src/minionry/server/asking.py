@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from typing import Annotated
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -11,6 +12,13 @@ from minionry.app.services import App
 from minionry.workspaces.projects import Place
 
 _PROJECT = "A path in the project. Without it, a workspace or minion is found by its id alone."
+
+
+def describe_problems(problems: Sequence[Mapping[str, Any]]) -> str:
+    """pydantic's findings in one line, without the values, which may be huge or secret."""
+    places = (".".join(str(part)[:40] for part in problem["loc"]) or "the body" for problem in problems)
+    reasons = (problem["msg"].removeprefix("Value error, ") for problem in problems[:5])
+    return "; ".join(f"{place}: {reason}" for place, reason in zip(places, reasons, strict=False))
 
 
 def _passable(environment: dict[str, str]) -> dict[str, str]:

@@ -20,7 +20,9 @@ import anyio.to_thread
 import filelock
 import uvicorn
 
+from minionry.agents.protocol import Team
 from minionry.app.services import THREADS, App
+from minionry.app.tools import TOOLS
 from minionry.errors import Fault, MinionryError
 from minionry.files import write_atomically
 from minionry.home import Home
@@ -57,12 +59,13 @@ def serve(home: Home, on_ready: Callable[[], None]) -> None:
 
 async def _serve(home: Home, listener: socket.socket, token: str, on_ready: Callable[[], None]) -> None:
     anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS
-    app = App(home)
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    app = App(home, Team(f"{url}/mcp", token, tuple(TOOLS)))
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
-            _publish(Path(home.address), f"http://127.0.0.1:{listener.getsockname()[1]}")
+            _publish(Path(home.address), url)
             gc.freeze()  # the collector need not walk the imported libraries ever again
             _log.info("listening on port %d", listener.getsockname()[1])
             on_ready()
@@ -82,7 +85,7 @@ async def _serve(home: Home, listener: socket.socket, token: str, on_ready: Call
         server.should_exit = True
 
     settings = uvicorn.Config(
-        Guard(make_api(app, stop), token),
+        Guard(make_api(app, stop), token, app),
         http="httptools",
         ws="websockets-sansio",
         ws_per_message_deflate=False,  # on loopback it would only cost time

@@ -10,10 +10,12 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from minionry import __version__
+from minionry.app.services import App
 
 MAX_BODY_BYTES = 16_000_000
 # A browser cannot set headers on a WebSocket, so it offers two subprotocols: this one, and "bearer.TOKEN".
 SUBPROTOCOL = "minionry"
+MCP = "/mcp"
 _OPEN = ("/health", "/auth/config")
 _ANY_VERSION = ("/api/shutdown",)
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -28,8 +30,9 @@ def too_large() -> Response:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str) -> None:
+    def __init__(self, app: ASGIApp, token: str, services: App) -> None:
         self._app = app
+        self._services = services
         self._token = token.encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -50,11 +53,14 @@ class Guard:
         offers += [offer.partition(".") for offer in scope.get("subprotocols", ())]
         tokens = [token.strip().encode() for scheme, _, token in offers if scheme.lower() == "bearer"]
         if not any(hmac.compare_digest(token, self._token) for token in tokens):
-            hint = "send Authorization: Bearer TOKEN, with the token from: minionry up --json"
-            return refusal(401, "the token is missing or wrong", hint, {"WWW-Authenticate": "Bearer"})
-        if (version := headers.get("minionry-version", __version__)) != __version__ and scope[
-            "path"
-        ] not in _ANY_VERSION:
+            # A minion's token says who calls the team's tools, and opens nothing else.
+            caller = self._services.minions.by_token(tokens[0].decode()) if tokens and scope["path"] == MCP else None
+            if caller is None:
+                hint = "send Authorization: Bearer TOKEN, with the token from: minionry up --json"
+                return refusal(401, "the token is missing or wrong", hint, {"WWW-Authenticate": "Bearer"})
+            scope["minion"] = caller
+        version = headers.get("minionry-version", __version__)
+        if version != __version__ and scope["path"] not in _ANY_VERSION:
             message = f"the daemon is Minionry {__version__}, and this command is {version[:40]}"
             return refusal(409, message, "minionry down   (it stops running minions; the next command starts anew)")
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:

@@ -16,6 +16,7 @@ from minionry.errors import Fault, MinionryError
 from minionry.store import tables
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
+_APPEND = tables.events.insert()
 _Record = TypeVar("_Record", bound=BaseModel)
 
 
@@ -41,7 +42,7 @@ class Transaction:
 
     def emit(self, kind: str, project: str | None, subject: str | None, /, **data: JsonValue) -> None:
         row = {"time": time.time(), "kind": kind, "project": project, "subject": subject, "data": data}
-        self._connection.execute(tables.events.insert(), row)
+        self._connection.execute(_APPEND, row)
 
 
 class Store:
@@ -74,16 +75,21 @@ class Store:
         for listener in self.listeners:
             listener()
 
-    def rows(self, query: Executable) -> Sequence[Row[Any]]:
+    def rows(self, query: Executable) -> Sequence[Row[*tuple[Any, ...]]]:
         with self._engine.connect() as connection:
             return connection.execute(query).all()
 
     def records(self, model: type[_Record], query: Executable) -> list[_Record]:
         return [model.model_validate(row._asdict()) for row in self.rows(query)]
 
-    def events(self, after: int, subjects: Sequence[str] = (), limit: int = 500) -> list[Event]:
-        log = tables.events
-        query = select(log).where(log.c.id > after).order_by(log.c.id).limit(limit)
+    def events(self, after: int, subjects: Sequence[str] = (), family: bool = False) -> list[Event]:
+        """The next 500 at most. `family` adds those about the descendants of minions among the subjects."""
+        log, minions = tables.events, tables.minions
+        query = select(log).where(log.c.id > after).order_by(log.c.id).limit(500)
+        if family:
+            kin = select(minions.c.id).where(minions.c.id.in_(subjects)).cte(recursive=True)
+            kin = kin.union(select(minions.c.id).where(minions.c.parent == kin.c.id))
+            return self.records(Event, query.where(log.c.subject.in_(select(kin))))
         return self.records(Event, query.where(log.c.subject.in_(subjects)) if subjects else query)
 
     def last_event(self) -> int:

@@ -13,6 +13,7 @@ from sqlalchemy import (
     String,
     Table,
     UniqueConstraint,
+    true,
 )
 
 metadata = MetaData()
@@ -99,6 +100,10 @@ minions = Table(
     Column("output_tokens", BigInteger),
     Column("dollars", Float),
     Column("created", Float, nullable=False),
+    Column("capabilities", JSON, nullable=False, server_default="[]"),
+    Column("given", Boolean, nullable=False, server_default=true()),
+    Column("reports_to", String),
+    Column("origin", String, nullable=False, server_default="named"),
     Index("minions_by_name", "project", "name"),
 )
 
@@ -112,7 +117,23 @@ turns = Table(
     Column("output", String, nullable=False),
     Column("error", String),
     Column("hint", String),
+    Column("sender", String),
+    Column("hops", Integer, nullable=False, server_default="0"),
     Index("turns_by_minion", "minion", "state", "id"),
+    sqlite_autoincrement=True,
+)
+
+comms = Table(
+    "comms",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("project", ForeignKey("projects.id"), nullable=False),
+    *(Column(name, String, nullable=False) for name in ("sender", "sender_name", "recipient", "recipient_name")),
+    *(Column(name, String, nullable=False) for name in ("type", "priority", "summary", "content", "state")),
+    Column("hops", Integer, nullable=False),
+    Column("created", Float, nullable=False),
+    Index("comms_by_recipient", "recipient", "state", "id"),
+    Index("comms_by_project", "project", "id"),
     sqlite_autoincrement=True,
 )
 

@@ -1,13 +1,18 @@
-"""Running a repository's own programs to their end: setup, teardown and git hooks."""
+"""Running a repository's own programs to their end: setup, teardown, check and git hooks."""
 
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from minionry import sandbox
+from minionry.config import user_config
+from minionry.git import repository
 from minionry.git.run import Git
-from minionry.processes import LOW_PRIORITY, TAG, ProcessTree, tagged
+from minionry.home import Home
+from minionry.processes import LOW_PRIORITY, TAG, Environment, ProcessTree, tagged
 from minionry.store.children import Children
 
 _KEPT_BYTES = 8000
@@ -26,32 +31,84 @@ def shell(git: Git, text: str) -> list[str]:
     return [*(LOW_PRIORITY if git.background else ()), "/bin/sh", "-ec", text]
 
 
-def run_to_end(children: Children, git: Git, command: Sequence[str], seconds: float) -> Finished:
-    """Run in git's directory and environment. A server that the command leaves running is teardown's to stop."""
-    environment = tagged(git.environment)
-    children.remember(ProcessTree(-1, 0, environment[TAG]))  # by its tag alone, in case the daemon dies as it starts
-    # A file and not a pipe, which such a server would hold open.
-    with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen(
+class Commands:
+    def __init__(self, home: Home, children: Children) -> None:
+        self._home = home
+        self._children = children
+
+    def run(
+        self,
+        git: Git,
+        command: Sequence[str],
+        seconds: float,
+        *,
+        confined: bool = False,
+        on_start: Callable[[ProcessTree], None] = lambda _: None,
+    ) -> Finished:
+        """Run in git's directory and environment. To cancel it, end the tree that `on_start` gets.
+
+        `confined` is for code that an agent may have written: it runs in the sandbox, with the network, and leaves
+        nothing running. Otherwise a server that a successful command starts is teardown's to stop.
+        """
+        if not confined:
+            return self._run(git, command, git.environment, seconds, on_start, may_leave=True)
+        location = repository.locate(git)
+        with sandbox.confine(
             command,
-            cwd=git.directory,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-        tree = ProcessTree.of(process.pid, environment)
-        try:
-            children.remember(tree)
-            status = process.wait(seconds)
-            failure = f"exit status {status}" if status else None
-        except subprocess.TimeoutExpired:
-            failure = f"still running after {seconds:g} seconds; setup_timeout sets the limit"
-        finally:
-            if process.poll() != 0:
+            directory=git.directory,
+            git_directories=(location.common_directory, location.git_directory) if location else (),
+            home=self._home,
+            settings=user_config(self._home.config),
+            environment=git.environment,
+            installing=True,
+        ) as inside:
+            return self._run(git, inside.command, inside.environment, seconds, on_start, may_leave=False)
+
+    def _run(
+        self,
+        git: Git,
+        command: Sequence[str],
+        environment: Environment,
+        seconds: float,
+        on_start: Callable[[ProcessTree], None],
+        may_leave: bool,
+    ) -> Finished:
+        environment = tagged(environment)
+        self._children.remember(ProcessTree(-1, 0, environment[TAG]))  # in case the daemon dies as it starts
+        # A file and not a pipe, which such a server would hold open.
+        with tempfile.TemporaryFile() as output:
+            process = subprocess.Popen(
+                command,
+                cwd=git.directory,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            tree = ProcessTree.of(process.pid, environment)
+            late = threading.Event()
+
+            def give_up() -> None:
+                late.set()
                 tree.end()
-                process.wait()
-            children.forget(tree)
-        output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_BYTES))
-        return Finished(failure, output.read().decode(errors="replace").strip())
+
+            # Popen.wait with a timeout would poll, and notice the end up to 50 ms late.
+            timer = threading.Timer(seconds, give_up)
+            timer.daemon = True
+            try:
+                self._children.remember(tree)
+                on_start(tree)
+                timer.start()
+                status = process.wait()
+            finally:
+                timer.cancel()
+                if process.poll() != 0 or not may_leave:
+                    tree.end()
+                    process.wait()
+                self._children.forget(tree)
+            failure = f"exit status {status}" if status else None
+            if late.is_set():
+                failure = f"still running after {seconds:g} seconds, its time limit"
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_BYTES))
+            return Finished(failure, output.read().decode(errors="replace").strip())

@@ -69,6 +69,7 @@ class Pool:
         self._ready: list[Tree] = []
         self._unsettled: dict[str, float] = {}
         self._removed: list[Removed] = []
+        self._roots: set[tuple[Path, Path]] = set()  # where it may have a seed
         self._claims = 0
         self._warmers = 0
         self._wanted = 0
@@ -101,6 +102,7 @@ class Pool:
         finally:
             with self._changed:
                 self._claims -= 1
+                self._roots.add((recipe.layout.root, recipe.common_directory))
                 self._use(recipe.checkout)
 
     def give(self, tree: Tree | Removed | None) -> None:
@@ -110,6 +112,7 @@ class Pool:
                 self._removed.append(tree)
             elif tree and tree.prepared:
                 self._ready.append(tree)
+                self._roots.add((tree.path.parent, tree.git_directory.parents[1]))
                 self._tree_size = tree.prepared.size or self._tree_size
             self._wake()
 
@@ -160,8 +163,10 @@ class Pool:
         self.close()
         if thread := self._thread:
             thread.join()
-        for tree in self._ready:
-            self._discard(tree)
+        self._wanted = 0
+        while self._ready:
+            self._discard(self._ready.pop())
+        self._drop_seed()
 
     def _use(self, checkout: Path) -> None:
         self._checkout, self._used = checkout, time.time()
@@ -216,13 +221,15 @@ class Pool:
     def _discard(self, spare: Tree) -> None:
         if self._is_sound(spare):
             self._trees.destroy(spare, self._around.git())
-        if not self._ready and not self._wanted:
-            seeds.discard(spare.path.parent, spare.git_directory.parents[1])
+
+    def _drop_seed(self) -> None:
+        while self._roots:
+            seeds.discard(*self._roots.pop())
 
     def _work(self) -> None:
         while True:
             with self._changed:
-                if self._closed or not (self._checkout or self._ready or self._removed):
+                if self._closed or not (self._checkout or self._ready or self._removed or self._roots):
                     self._thread = None
                     return
                 self._rounds += 1
@@ -298,7 +305,7 @@ class Pool:
         if self._removed and (now - self._removed[0].since > linger or spare_bytes < 0):
             return partial(self._make_from, self._removed.pop(0), None)
         if slow is None:
-            return None
+            return self._drop_seed if self._roots and self._checkout is None else None
         if self._claims and not self._warmers:
             return _QUIET_SECONDS
         for spare in self._ready:

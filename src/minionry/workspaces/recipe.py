@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -14,7 +15,7 @@ from minionry.files import write_atomically
 from minionry.git import repository, worktrees
 from minionry.git.run import Git
 from minionry.workspaces.includes import AGENT_SETTINGS, Included, Includes
-from minionry.workspaces.records import Layout, Preparation
+from minionry.workspaces.records import BRANCH_PREFIX, Layout, Preparation
 
 _SETTINGS = (
     r"^(core\.(autocrlf|eol|symlinks|attributesfile|sparsecheckout|sparsecheckoutcone|hookspath)$|filter\.|hook\.)"
@@ -68,6 +69,11 @@ class Recipe:
         named = {os.path.normpath(word) for word in re.findall(r"[\w./-]+", self.config.setup)}
         inputs = GitIgnoreSpec.from_lines([*SETUP_INPUTS, *self.config.setup_inputs])
         return any(path in named or inputs.match_file(path) for path in paths)
+
+    @cached_property
+    def is_an_agents(self) -> bool:
+        """Whether the commit has work that only Minionry's own branches have, and that the user has not taken."""
+        return not repository.is_on_a_branch(self.git, self.commit, "HEAD", except_below=BRANCH_PREFIX)
 
     def hook_file(self, tree: Path) -> Path:
         return _hook_file(self.common_directory, tree, self.hooks_path)

@@ -18,6 +18,7 @@ from minionry.processes import Environment
 from minionry.store.children import Children
 from minionry.store.database import Store
 from minionry.workspaces.checkpoints import Checkpoints
+from minionry.workspaces.commands import Commands
 from minionry.workspaces.directories import check_directory, patiently
 from minionry.workspaces.environment import relocated, tool_variables
 from minionry.workspaces.pool import PoolStatus
@@ -56,6 +57,7 @@ class Start:
     target: str | None
     files: str | None = None  # trees of the uncommitted work that they carry
     staged: str | None = None
+    by_agent: bool = False  # that work may be an agent's
 
 
 class Workspaces:
@@ -63,7 +65,8 @@ class Workspaces:
         self.home = home
         self.projects = projects
         self.registry = Registry(store)
-        self.trees = Trees(home.root, children)
+        self.commands = Commands(home, children)
+        self.trees = Trees(home.root, self.commands)
         self.supply = Supply(home, projects, self.trees, self.settings, self.keep)
         self.trash = Trash(home, store, projects)
         self.checkpoints = Checkpoints(home.root, store)
@@ -87,7 +90,8 @@ class Workspaces:
             raise MinionryError(message, "leave out --from or --with-changes", Fault.INVALID)
         git = place.git.at(location.top)
         files = changes.snapshot(git, location.git_directory)
-        return Start(commit, target, files, changes.staged_tree(git, location.git_directory) or commit)
+        staged = changes.staged_tree(git, location.git_directory) or commit
+        return Start(commit, target, files, staged, by_agent=place.top != place.checkout)
 
     def create(
         self, place: Place, start: Start, name: str | None = None, *, stem: str = "", avoid: Iterable[str] = ()
@@ -129,7 +133,8 @@ class Workspaces:
             try:
                 if start.files and start.staged:
                     changes.lay_over(git, start.files, start.staged)
-                    self.trees.catch_up(spare, recipe, repository.changed_paths(git, start.commit, start.files))
+                    carried = repository.changed_paths(git, start.commit, start.files)
+                    self.trees.catch_up(spare, recipe, carried, start.by_agent)
                 self.registry.add(workspace, "workspace.created")
             except MinionryError:
                 self.trees.destroy(spare, git)

@@ -13,8 +13,8 @@ from minionry.errors import MinionryError, count
 from minionry.files import delete_folder, disk_use, scrap_in, signature
 from minionry.git import changes, repository, worktrees
 from minionry.git.run import Git, disk_full
-from minionry.store.children import Children
 from minionry.workspaces import commands, includes, manifest, seeds
+from minionry.workspaces.commands import Commands
 from minionry.workspaces.environment import relocated, tool_variables
 from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.recipe import Recipe, make_root
@@ -47,9 +47,9 @@ def explained(path: Path) -> Iterator[None]:
 
 
 class Trees:
-    def __init__(self, home: str, children: Children) -> None:
+    def __init__(self, home: str, runner: Commands) -> None:
         self._home = home
-        self._children = children
+        self._runner = runner
 
     def build(self, recipe: Recipe) -> Tree:
         with self._new(recipe, new_id()) as tree:
@@ -79,11 +79,11 @@ class Trees:
             tree.but(prepared=None).save()
             return self._prepare(tree, recipe, tree.prepared).save()
 
-    def catch_up(self, tree: Tree, recipe: Recipe, carried: list[str]) -> None:
+    def catch_up(self, tree: Tree, recipe: Recipe, carried: list[str], by_agent: bool) -> None:
         """Run setup again if uncommitted changes that were carried into a tree include a lock file or a manifest."""
         if recipe.config.setup and recipe.touches_setup(carried):
             git = _for_commands(recipe.git.at(tree.path), recipe)
-            if failure := self._set_up(git, recipe):
+            if failure := self._set_up(git, recipe, by_agent or recipe.is_an_agents):
                 raise _setup_failed(failure, recipe)
 
     def settle(self, tree: Tree, git: Git) -> None:
@@ -96,7 +96,7 @@ class Trees:
         """Run a teardown command in git's directory. Returns what went wrong."""
         if not text:
             return None
-        result = commands.run_to_end(self._children, git, commands.shell(git, text), _TEARDOWN_SECONDS)
+        result = self._runner.run(git, commands.shell(git, text), _TEARDOWN_SECONDS)
         return result.report("teardown") if result.failure else None
 
     def destroy(self, tree: Tree, git: Git) -> None:
@@ -159,10 +159,10 @@ class Trees:
         hook_runs = hook_due and bool(recipe.hook or os.access(recipe.hook_file(tree.path), os.X_OK))
         if hook_runs:
             command = worktrees.post_checkout_command(git, kept.commit if kept else None, recipe.commit)
-            result = commands.run_to_end(self._children, git, command, recipe.config.setup_timeout)
+            result = self._runner.run(git, command, recipe.config.setup_timeout, confined=recipe.is_an_agents)
             notes += [result.report("the post-checkout hook")] if result.failure else []
         setup_runs = afresh and bool(recipe.config.setup)
-        if setup_runs and (failure := self._set_up(git, recipe)):
+        if setup_runs and (failure := self._set_up(git, recipe, recipe.is_an_agents)):
             if not forgiving:
                 self.tear_down(git, recipe.config.teardown)
                 raise _setup_failed(failure, recipe)
@@ -191,10 +191,10 @@ class Trees:
         size = _seal(tree, prepared, earlier, hurried=not git.background)
         return tree.but(prepared=prepared.model_copy(update={"size": size}))
 
-    def _set_up(self, git: Git, recipe: Recipe) -> str | None:
+    def _set_up(self, git: Git, recipe: Recipe, confined: bool) -> str | None:
         """Run setup. Returns what went wrong."""
         setup = recipe.config.setup
-        result = commands.run_to_end(self._children, git, commands.shell(git, setup), recipe.config.setup_timeout)
+        result = self._runner.run(git, commands.shell(git, setup), recipe.config.setup_timeout, confined=confined)
         if result.failure:
             return result.report(f"setup ({setup})")
         if repository.find_commit(git, "HEAD") != recipe.commit:

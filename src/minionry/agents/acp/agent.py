@@ -6,7 +6,7 @@ import subprocess
 
 from acp import RequestError
 
-from minionry.agents.acp import claude, opencode
+from minionry.agents.acp import claude, opencode, team
 from minionry.agents.acp.link import AUTH_REQUIRED, Json, Link, explain
 from minionry.agents.acp.report import NO_ANSWER, Report
 from minionry.agents.acp.session import can_reopen, open_session
@@ -125,6 +125,7 @@ class AcpAgent:
         launch, recipe = self._launch, self._recipe
         environment: Environment = {**launch.environment, **recipe.env}
         command = await asyncio.to_thread(locate, recipe, environment)
+        environment = await asyncio.to_thread(team.environment, recipe, launch, environment)
         if recipe.name == "opencode":
             environment = await opencode.asking_environment(command, launch, environment)
         if recipe.name == "claude" and self._stored:

@@ -33,7 +33,7 @@ class Report:
         self._sandboxed = recipe.sandboxed
         self._launch = launch
         self._on_activity = on_activity
-        self._tools = ToolCalls(recipe, launch.directory, {**launch.environment, **recipe.env}.get("HOME"))
+        self._tools = ToolCalls(recipe, launch.directory, {**launch.environment, **recipe.env}.get("HOME"), launch.team)
         self._calls: dict[str, ToolCall] = {}
         self._questions: set[asyncio.Future[bool]] = set()
         self._in_order = asyncio.Lock()  # requests arrive in tasks of their own

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from acp import RequestError
 
+from minionry.agents.acp import team
 from minionry.agents.acp.link import AUTH_REQUIRED, Json, Link, explain, table, tables
 from minionry.agents.protocol import Launch
 from minionry.errors import Fault, MinionryError
@@ -31,7 +32,7 @@ def can_reopen(link: Link) -> bool:
 
 async def open_session(link: Link, launch: Launch, session: str | None) -> str:
     """Reopen `session`, or start a new one if that is None, and return its id."""
-    place: Json = {"cwd": str(launch.directory), "mcpServers": []}
+    place: Json = {"cwd": str(launch.directory), "mcpServers": team.servers(link.recipe, link.capabilities, launch)}
     if link.recipe.sandboxed and launch.git_directories:
         place["additionalDirectories"] = list(map(str, launch.git_directories))
     if session is None:

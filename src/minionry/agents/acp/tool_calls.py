@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from minionry.agents.acp import team
 from minionry.agents.acp.link import Json, table, tables
-from minionry.agents.protocol import ToolCall, ToolStatus
+from minionry.agents.protocol import Team, ToolCall, ToolStatus
 from minionry.agents.recipes import Recipe
 
 _MAX_OUTPUT_CHARACTERS = 100_000
@@ -21,10 +22,11 @@ _STATUSES = {"in_progress": ToolStatus.RUNNING, "completed": ToolStatus.COMPLETE
 class ToolCalls:
     """The tool calls of one turn."""
 
-    def __init__(self, recipe: Recipe, directory: Path, home: str | None) -> None:
+    def __init__(self, recipe: Recipe, directory: Path, home: str | None, own: Team | None = None) -> None:
         self._recipe = recipe
         self._directory = directory
         self._home = home
+        self._team = own
         self._fields: dict[str, Json] = {}
 
     def merge(self, piece: Json) -> ToolCall:
@@ -53,6 +55,7 @@ class ToolCalls:
             command=command,
             input=json.dumps(arguments, ensure_ascii=False, sort_keys=True) if arguments else "",
             output=_output(fields)[-_MAX_OUTPUT_CHARACTERS:],
+            of_team=team.is_call(self._team, fields),
         )
 
     def _command(self, id: str, fields: Json) -> str | None:

@@ -89,7 +89,11 @@ def send(args: Namespace, client: Client) -> Result:
         return Result(turn, f"Sent. Watch it: minionry minion log {minion['name']} --follow")
     printer = transcript.Printer(minion["name"], sys.stdout, sys.stderr, only_turn=sent["turn"])
     follower = Follower(client, args, {sent["turn"]: minion}, sent["after"])
-    follower.until_done(follower.report if args.json else printer.show, printer.pause)
+
+    def show(event: dict[str, Any]) -> None:
+        (printer.show if event["subject"] == minion["id"] and not args.json else follower.report)(event)
+
+    follower.until_done(show, printer.pause)
     printer.end_line()
     turn = client.get(f"/api/turns/{sent['turn']}")
     if failed := turn["state"] != "completed":

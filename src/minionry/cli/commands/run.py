@@ -57,7 +57,7 @@ def run(args: Namespace, client: Client) -> Result:
                 board.show(event)
             follower.report(event)
 
-        follower.until_done(show, pause)
+        follower.until_done(show, pause, whole_team=True)
     with ThreadPoolExecutor(8) as threads:
         results = list(threads.map(lambda job: _finished(client, job), jobs))
     failed = [result for result in results if result["status"] == "failed"]
@@ -93,15 +93,17 @@ def _announce(args: Namespace, running: list[Job], notes: list[str]) -> None:
 
 def _result(job: Job, status: str) -> Job:
     kept = {key: job[key] for key in ("name", "workspace", "minion", "error", "hint")}
-    return {**kept, "status": status, "output": "", "diff": None}
+    return {**kept, "status": status, "output": "", "diff": None, "descendants": []}
 
 
 def _finished(client: Client, job: Job) -> Job:
     if not job["turn"]:
         return _result(job, "failed")
-    turn = client.get(f"/api/turns/{job['turn']}")
+    outcome = client.get(f"/api/minions/{job['minion']['id']}/outcome")
+    turn = outcome["turn"] or client.get(f"/api/turns/{job['turn']}")
     result = _result(job, "completed" if turn["state"] == "completed" else "failed")
     result.update({key: turn[key] for key in ("output", "error", "hint")})
+    result["descendants"] = outcome["descendants"]
     result["minion"] = client.get(f"/api/minions/{job['minion']['id']}")
     try:
         result["diff"] = client.get(f"/api/workspaces/{job['workspace']['id']}/diff")
@@ -129,6 +131,7 @@ def _summary(results: list[Job]) -> str:
         changes = diffs.summary(result["diff"]) if result["diff"] else ""
         branch, cost = (result["workspace"]["branch"], output.cost(result["minion"])) if result["minion"] else ("", "")
         rows.append([result["name"], result["status"], changes, branch, cost])
+        rows += [[f"+ {each['name']}", each["state"], "", "", output.cost(each)] for each in result["descendants"]]
     parts.append(output.table(rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]))
     made = [result for result in results if result["minion"]]
     name = next((result for result in made if result["diff"] and result["diff"]["files"]), made[0])["name"]

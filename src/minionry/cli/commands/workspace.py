@@ -81,7 +81,7 @@ def adopt(args: Namespace, client: Client) -> Result:
     return Result(workspace, output.visible(f"Adopted {workspace['path']} as {workspace['name']}."))
 
 
-@command("workspace remove", NAME, flag("--force", "even with uncommitted files, or a minion at work"))
+@command("workspace remove", NAME, flag("--force", "even with uncommitted files, or a minion or terminal at work"))
 def remove(args: Namespace, client: Client) -> Result:
     """move a workspace to the trash"""
     removal = client.post(_route(args, "/remove"), force=args.force)

@@ -59,6 +59,16 @@ class Answer(Asking):
     always: bool = False
 
 
+class Stopping(Asking):
+    descendants: bool = False
+
+
+class Outcome(BaseModel):
+    settled: bool
+    turn: Turn | None  # once it has settled
+    descendants: list[Minion]
+
+
 class Handover(BaseModel):
     command: list[str]
     working_directory: str
@@ -112,6 +122,17 @@ async def show_turn(
     return await asyncio.to_thread(look)
 
 
+@router.get("/minions/{name}/outcome")
+async def show_outcome(app: Services, project: ProjectId, name: str) -> Outcome:
+    """Whether the minion and its descendants have come to rest, and its last turn."""
+    conversation, ledger = await app.minions.get(project, name), app.minions.ledger
+    family = [conversation, *app.minions.descendants(conversation.minion)]
+    settled = all(each.is_settled for each in family)
+    number = await asyncio.to_thread(ledger.last_turn, conversation.minion.id)
+    turn = await asyncio.to_thread(ledger.turn, number) if number and settled else None
+    return Outcome(settled=settled, turn=turn, descendants=[each.minion for each in family[1:]])
+
+
 @router.post("/minions/{name}/answer")
 async def answer_approval(app: Services, name: str, body: Answer) -> Approval:
     minion = (await app.minions.get(await body.project_id(app), name)).minion
@@ -119,9 +140,9 @@ async def answer_approval(app: Services, name: str, body: Answer) -> Approval:
 
 
 @router.post("/minions/{name}/stop")
-async def stop_minion(app: Services, name: str, body: Asking) -> Minion:
+async def stop_minion(app: Services, name: str, body: Stopping) -> Minion:
     conversation = await app.minions.get(await body.project_id(app), name)
-    await conversation.stop()
+    await (app.minions.stop_team(conversation) if body.descendants else conversation.stop())
     return conversation.minion
 
 
@@ -151,5 +172,5 @@ async def hand_over(app: Services, name: str, body: InProject) -> Handover:
     environment = clean_environment(body.env or {})
     around = await asyncio.to_thread(surroundings.look_around, app.workspaces, minion, environment)
     command = catalog.open_command(minion.agent, app.workspaces.settings(), minion.session, place.git.environment)
-    await conversation.stop(None)
+    await conversation.unload()
     return Handover(command=command, working_directory=str(around.git.directory), env=dict(around.git.environment))

@@ -9,6 +9,7 @@ from minionry.store.grants import Grant
 from minionry.workspaces import proposals
 from minionry.workspaces.projects import COMMANDS
 from minionry.workspaces.proposals import Proposal
+from minionry.workspaces.records import Project
 
 router = APIRouter(prefix="/api", tags=["projects"])
 
@@ -25,6 +26,12 @@ class Trusting(InProject):
 
 class Initialising(InProject):
     write: bool = False
+
+
+@router.post("/projects")
+def open_project(app: Services, body: InProject) -> Project:
+    """The project that holds a path. `env` becomes its latest environment."""
+    return body.place(app).project
 
 
 @router.post("/trust")

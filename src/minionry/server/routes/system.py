@@ -62,9 +62,10 @@ async def list_events(
     subject: Subjects,
     after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
     wait: Annotated[float, Query(ge=0, le=600)] = 0,
+    family: Annotated[bool, Query(description="Also those of the subjects' descendants.")] = False,
 ) -> list[Event]:
     """The next 500 events at most. `wait` is how many seconds to wait for the first."""
-    return await app.feed.wait_for(partial(app.store.events, after, subject), wait)
+    return await app.feed.wait_for(partial(app.store.events, after, subject, family), wait)
 
 
 @router.get("/api/event-stream", response_class=EventSourceResponse)

@@ -1,0 +1,1 @@
+"""`minionry land` and `minionry conflicts`."""

@@ -1,0 +1,1 @@
+"""`minionry workflow`."""

@@ -1,0 +1,189 @@
+"""One minion's agent: starting it, putting a prompt to it, and handling what it says and asks."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from minionry.agents import catalog
+from minionry.agents.protocol import Agent, Launch, Outcome, Reply, Team, Text, ToolCall, ToolStatus
+from minionry.agents.recipes import KNOWN
+from minionry.config import UserConfig
+from minionry.errors import MinionryError
+from minionry.minions import permissions, surroundings
+from minionry.minions.approvals import Approvals
+from minionry.minions.ledger import Ledger
+from minionry.minions.records import Minion, State
+from minionry.minions.surroundings import Surroundings
+from minionry.minions.transcript import Transcript
+from minionry.processes import Environment, ProcessTree
+from minionry.store.children import Children
+from minionry.store.database import Store
+from minionry.workspaces.service import Workspaces
+
+
+@dataclass(frozen=True)
+class Services:
+    store: Store
+    ledger: Ledger
+    children: Children
+    approvals: Approvals
+    workspaces: Workspaces
+    team_of: Callable[[Minion], Team]
+
+
+@dataclass(frozen=True)
+class Manner:
+    """What a passing minion does without."""
+
+    tools: bool = True
+    team: bool = True
+    checkpoints: bool = True
+
+
+def is_built_in(agent: str, settings: UserConfig) -> bool:
+    """Whether the agent runs inside the daemon, with no process of its own."""
+    return agent not in (catalog.SHELL, *KNOWN) and not (agent in settings.agents and settings.agents[agent].command)
+
+
+class Driver:
+    def __init__(self, minion: Minion, services: Services, manner: Manner) -> None:
+        self.transcript = Transcript(services.store, minion)
+        self.watchers: list[Callable[[Text | ToolCall], None]] = []  # they hear of each update at once
+        self.showed_life = False  # in the present turn
+        self.idle_since = 0.0
+        self._minion = minion
+        self._services = services
+        self._manner = manner
+        self._agent: Agent | None = None
+        self._environment: dict[str, str] = {}
+        self._processes: list[ProcessTree] = []
+        self._saving: asyncio.Task[None] | None = None
+        self._used_tools = False
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._agent is not None
+
+    async def prompt(self, text: str, title: str, environment: Environment | None, abort: asyncio.Event) -> Reply:
+        """`title` is what the user asked for; a turn that only comms started has none."""
+        minion, workspaces = self._minion, self._services.workspaces
+        self.showed_life, self._used_tools = False, minion.agent == catalog.SHELL
+        environment = environment or workspaces.projects.environment(minion.project)
+        around = await asyncio.to_thread(surroundings.look_around, workspaces, minion, environment)
+        self._environment.clear()
+        self._environment.update(around.git.environment)
+        agent = self._agent or await self._make_agent(around)
+        # The user may have changed files since the last turn. A teammate's comm does not wait for that to be saved.
+        if title or minion.session is None:
+            self._saving = asyncio.create_task(self._checkpoint(around, f"Before {minion.name}: {title or 'a comm'}"))
+            # The built-in agent changes nothing without asking, so it can already be thinking.
+            if not is_built_in(minion.agent, workspaces.settings()):
+                await self._saving
+        try:
+            reply = Reply(Outcome.CANCELLED, "") if abort.is_set() else await agent.prompt(text)
+        finally:
+            self.idle_since = time.monotonic()
+            await self._saved()
+        if not await asyncio.to_thread(minion.working_directory.is_dir):
+            await self.close()
+            gone = f"its working directory {minion.working_directory} vanished during the turn"
+            return replace(reply, outcome=Outcome.FAILED, error=gone, hint="put the directory back, or mount it")
+        if self._used_tools:
+            await self._checkpoint(around, f"After {minion.name}: {title or 'a comm'}")
+        return reply
+
+    async def cancel(self) -> None:
+        if self._agent:
+            await self._agent.cancel()
+
+    async def close(self) -> None:
+        agent, self._agent = self._agent, None
+        if agent:
+            await agent.close()
+            ended, self._processes = self._processes, []
+            if ended:
+                await asyncio.to_thread(self._services.children.forget, *ended)
+
+    async def ask(self, call: ToolCall) -> bool:
+        """Whether the minion may do this: by its permissions, or by the user's answer."""
+        await self._saved()
+        approvals = self._services.approvals
+        question = await approvals.consider(self._minion, call)
+        if question is None:
+            return True
+        allowed = None
+        try:
+            await self._change_state(State.WORKING, State.WAITING)
+            await self.transcript.note("asks", **question.approval.model_dump(mode="json"))
+            allowed = await question.answer
+            return allowed
+        finally:
+            approvals.withdraw(question)
+            if not approvals.waiting(self._minion.id):
+                await self._change_state(State.WAITING, State.WORKING)
+            await self.transcript.note("answered", id=question.approval.id, allowed=allowed)
+
+    async def _saved(self) -> None:
+        if self._saving:
+            await asyncio.shield(self._saving)
+
+    async def _checkpoint(self, around: Surroundings, title: str) -> None:
+        if not (self._manner.checkpoints and self._manner.tools):
+            return
+        try:
+            take = self._services.workspaces.checkpoints.take
+            await asyncio.to_thread(take, around.git, self._minion.project, title[:240])
+        except MinionryError as error:
+            await self.transcript.note("notice", text=f"no checkpoint was saved: {error.message}")
+
+    async def _make_agent(self, around: Surroundings) -> Agent:
+        minion, services = self._minion, self._services
+        team = services.team_of(minion) if self._manner.team and self._manner.tools else None
+        launch = Launch(
+            directory=minion.working_directory,
+            environment=self._environment,
+            on_update=self._on_update,
+            on_permission=self._on_permission,
+            on_process=self._on_process,
+            on_session=self._on_session,
+            session=minion.session,
+            dollars_spent=minion.dollars,
+            instructions=surroundings.instructions(minion, around.workspace, team),
+            model=minion.model,
+            mode=minion.mode,
+            team=team,
+            home=services.workspaces.home,
+            tools=self._manner.tools,
+            git_directories=await asyncio.to_thread(surroundings.git_directories, around),
+        )
+        self._agent = await catalog.create(minion.agent, services.workspaces.settings(), launch)
+        return self._agent
+
+    async def _on_update(self, update: Text | ToolCall) -> None:
+        self.showed_life = True
+        for watcher in self.watchers:
+            watcher(update)
+        await self.transcript.add(update)
+        if isinstance(update, ToolCall):
+            self._used_tools = True
+            if update.kind in permissions.WRITING_KINDS and update.status is ToolStatus.COMPLETED:
+                for path in await asyncio.to_thread(permissions.outside, update, self._minion.working_directory):
+                    await self.transcript.note("notice", text=f"it changed {path}, outside its working directory")
+
+    async def _on_permission(self, call: ToolCall) -> bool:
+        # The team's tools ask for themselves, where that is due.
+        return self._manner.tools and (call.of_team or await self.ask(call))
+
+    async def _on_process(self, tree: ProcessTree) -> None:
+        self._processes.append(tree)
+        await asyncio.to_thread(self._services.children.remember, tree)
+
+    async def _on_session(self, session: str) -> None:
+        self._minion.session = session
+        await asyncio.to_thread(self._services.ledger.save, self._minion)
+
+    async def _change_state(self, old: State, new: State) -> None:
+        if self._minion.state is old:
+            self._minion.state = new
+            await asyncio.to_thread(self._services.ledger.save, self._minion)

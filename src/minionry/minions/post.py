@@ -1,0 +1,162 @@
+"""Sending and receiving comms: who is woken, who is interrupted, and when a chain has gone on long enough."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING
+
+from minionry.agents import catalog
+from minionry.agents.protocol import Outcome, Reply
+from minionry.errors import Fault, MinionryError
+from minionry.minions.conversation import Conversation
+from minionry.minions.mailroom import MOST_CHARACTERS, Mailroom
+from minionry.minions.records import MINIONRY, USER, Comm, CommState, CommType, Draft, Priority, State
+from minionry.store.database import Store
+
+if TYPE_CHECKING:
+    from minionry.minions.service import Minions
+
+_REPORTED_CHARACTERS = 8000
+
+
+class Post:
+    def __init__(self, store: Store, minions: "Minions") -> None:
+        self.mailroom = Mailroom(store)
+        self._minions = minions
+        self._told_of_hops: set[str] = set()  # minions whose held comms the user knows of
+        self._listeners: dict[str, object] = {}
+
+    def draft(
+        self,
+        project: str,
+        sender: Conversation | str,
+        recipient: Conversation | None,
+        content: str,
+        kind: CommType,
+        priority: Priority = Priority.NONE,
+        summary: str = "",
+    ) -> Draft:
+        """`sender` may be USER or MINIONRY; no recipient means the user."""
+        if len(content) > MOST_CHARACTERS:
+            message = f"a comm holds at most {MOST_CHARACTERS:,} characters, and this one has {len(content):,}"
+            raise MinionryError(message, "put the material in a file, and send its path", Fault.TOO_LARGE)
+        hops = sender.hops + 1 if isinstance(sender, Conversation) else 0
+        state = CommState.WAITING
+        if recipient and (priority is Priority.HALT or hops > self._minions.limits().max_hops):
+            state = CommState.HELD
+        elif recipient and kind is CommType.INFO and priority is Priority.NONE:
+            state = CommState.QUIET
+        return Draft(
+            project=project,
+            sender=sender.minion.id if isinstance(sender, Conversation) else sender,
+            sender_name=sender.minion.name if isinstance(sender, Conversation) else sender,
+            recipient=recipient.minion.id if recipient else USER,
+            recipient_name=recipient.minion.name if recipient else USER,
+            type=kind,
+            priority=priority,
+            summary=summary,
+            content=content,
+            state=state,
+            hops=hops,
+        )
+
+    async def send(self, draft: Draft) -> Draft:
+        """It is stored before this returns. For `shell` the text is a command, which the sender must be free to run."""
+        recipient, sender = self._minions.find(None, draft.recipient), self._minions.find(None, draft.sender)
+        tripped = recipient is not None and draft.hops > self._minions.limits().max_hops
+        if recipient and recipient.minion.agent == catalog.SHELL:
+            return await self._send_command(recipient, draft, tripped)
+        comm = await asyncio.to_thread(self.mailroom.post, draft)
+        if sender and draft.type is CommType.REPORT and draft.recipient == sender.minion.reports_to:
+            sender.has_reported = True
+        if recipient and not tripped and draft.priority is not Priority.NONE:
+            if draft.priority is Priority.HALT:
+                await asyncio.to_thread(self.mailroom.shift, draft.recipient, CommState.WAITING, CommState.HELD)
+            await recipient.interrupt()
+        self.announce(comm)
+        return comm
+
+    def announce(self, stored: Draft) -> None:
+        recipient = self._minions.find(None, stored.recipient)
+        if recipient is None:
+            return
+        if stored.state is not CommState.HELD:
+            self._told_of_hops.discard(stored.recipient)
+            recipient.knock(waking=stored.state is CommState.WAITING)
+        elif stored.hops > (most := self._minions.limits().max_hops) and stored.recipient not in self._told_of_hops:
+            self._told_of_hops.add(stored.recipient)
+            text = (
+                f'a chain of comms reached max_hops ({most}), so the one from "{stored.sender_name}" to '
+                f'"{stored.recipient_name}" is held. To let them carry on: minionry comms resume'
+            )
+            recipient.run_errand(self.tell_user(recipient, text))
+
+    async def tell_user(self, about: Conversation, text: str) -> None:
+        await about.driver.transcript.note("notice", text=text)
+        await self.send(self.draft(about.minion.project, MINIONRY, None, text, CommType.INFO))
+
+    async def wait(self, waiter: Conversation, seconds: float, is_gone: Callable[[], Awaitable[bool]]) -> list[Comm]:
+        """The comms that wait or that come in time. A newer call takes over from one whose caller has given up."""
+        minion, deadline = waiter.minion.id, asyncio.get_running_loop().time() + seconds
+        self._listeners[minion] = mine = object()
+        while self._listeners.get(minion) is mine and waiter.is_busy and not await is_gone():
+            waiter.knocked.clear()
+            if batch := await asyncio.to_thread(self.mailroom.collect, minion):
+                waiter.receive(batch)
+                return batch
+            try:
+                with self._minions.slots.lent(minion):
+                    async with asyncio.timeout_at(deadline):
+                        await waiter.knocked.wait()
+            except TimeoutError:
+                break
+        return []
+
+    async def release(self, conversation: Conversation) -> None:
+        conversation.hops = 0
+        # Stopping holds a minion's comms, and resuming everyone else does not undo that.
+        if conversation.minion.state is not State.STOPPED and conversation.minion.agent != catalog.SHELL:
+            self._told_of_hops.discard(conversation.minion.id)
+            if await asyncio.to_thread(self.mailroom.release, conversation.minion.id):
+                conversation.knock()
+
+    def hops_after(self, batch: Sequence[Comm], before: int) -> int:
+        """A word from the user starts a new chain."""
+        if any(comm.sender == USER for comm in batch):
+            return 0
+        return max([before, *(comm.hops for comm in batch if comm.state is not CommState.HELD)])
+
+    def report(self, child: Conversation, reply: Reply, stopped: bool) -> Draft | None:
+        """The comm that tells how a turn ended, if that ends a task or is a failure."""
+        minion, completed = child.minion, reply.outcome is Outcome.COMPLETED
+        if reply.outcome is Outcome.CANCELLED and not stopped:
+            return None  # it carries on with the comm that interrupted it
+        if completed and not all(each.is_settled for each in self._minions.descendants(minion)):
+            return None
+        told = minion.reports_to or (minion.parent if reply.outcome is Outcome.FAILED else None)
+        recipient = self._minions.find(None, told or "")
+        minion.reports_to = None
+        if told is None or (told != USER and (recipient is None or recipient.minion.agent == catalog.SHELL)):
+            return None
+        text = reply.text.strip()
+        if len(text) > _REPORTED_CHARACTERS:
+            text = f"[its start is left out]\n{text[-_REPORTED_CHARACTERS:]}"
+        summary = "finished its task" if completed else "was stopped" if stopped else "failed"
+        content = "\n".join(filter(None, (text, reply.error and f"Error: {reply.error[:2000]}"))) or "(no words)"
+        # No need to wake a parent twice, unless it has a task of its own to conclude.
+        knows = completed and child.has_reported and not (recipient and recipient.minion.reports_to)
+        quiet = knows or self._minions.closing or told in self._minions.leaving
+        kind = CommType.INFO if quiet else CommType.REPORT
+        return self.draft(minion.project, child, recipient, content, kind, summary=summary)
+
+    async def _send_command(self, recipient: Conversation, draft: Draft, tripped: bool) -> Draft:
+        if draft.type is not CommType.TASK or tripped:
+            why = "this chain of comms has reached max_hops" if tripped else 'only a comm of type "task" reaches it'
+            message = f'"{draft.recipient_name}" is a shell, which runs what it is sent, and {why}'
+            raise MinionryError(message, "send a task whose content is one shell command", Fault.INVALID)
+        if draft.priority is not Priority.NONE:
+            await recipient.interrupt()
+        if draft.priority is Priority.HALT:
+            return await asyncio.to_thread(self.mailroom.post, draft)
+        delivered = draft.model_copy(update={"state": CommState.DELIVERED})
+        await recipient.send(draft.content, None, carrying=delivered)
+        return delivered

@@ -1,0 +1,79 @@
+"""Roles: named instructions, as Markdown files with optional front matter."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from minionry.config import read_user_file
+from minionry.errors import Fault, MinionryError
+from minionry.home import Home
+
+_SHIPPED = Path(__file__).with_name("shipped_roles")
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
+_MOST_FRONT_MATTER = 20_000
+
+
+def _as_list(value: object) -> object:
+    return [word.strip() for word in value.split(",") if word.strip()] if isinstance(value, str) else value
+
+
+def _lower(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+class Role(BaseModel):
+    """Other keys in the front matter are allowed, since files written for other tools have them."""
+
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    id: str  # the file's name without .md
+    name: str = ""
+    description: str = ""
+    type: Annotated[Literal["worker", "qc"], BeforeValidator(_lower)] = "worker"
+    capabilities: Annotated[list[str], BeforeValidator(_as_list)] = Field(default=[], max_length=100)
+    instructions: str
+    path: Path
+
+
+def user_folder(home: Home) -> Path:
+    return Path(home.config).with_name("roles")
+
+
+def files(home: Home, checkout: Path | None) -> dict[str, Path]:
+    """By name, in lower case. The project's hide the user's, which hide those that Minionry ships."""
+    folders = [_SHIPPED, user_folder(home), *([checkout / ".minionry/roles"] if checkout else [])]
+    return {path.stem.casefold(): path for folder in folders for path in sorted(folder.glob("[!.]*.[mM][dD]"))}
+
+
+def find(home: Home, checkout: Path | None, name: str) -> Role | None:
+    path = files(home, checkout).get(name.strip().casefold()) if 0 < len(name) < 200 else None
+    return load(path) if path else None
+
+
+def load(path: Path) -> Role:
+    import yaml  # 15 ms that a daemon without roles need not pay
+
+    text = read_user_file(path)
+    fields: object = {}
+    try:
+        if front := _FRONT_MATTER.match(text):
+            if len(front[0]) > _MOST_FRONT_MATTER:
+                raise ValueError(f"it is longer than {_MOST_FRONT_MATTER:,} characters")
+            # The blank line stands for the opening dashes, so that an error has the file's own line number.
+            fields, text = yaml.load(f"\n{front[1] or ''}", yaml.BaseLoader) or {}, text[front.end() :]
+        elif text.lstrip().startswith("---\n"):
+            raise ValueError("it has no closing --- line")
+        if not isinstance(fields, dict):
+            raise ValueError("it must be lines of `key: value`")
+        known = {key.lower(): value for key, value in fields.items() if value != ""}
+        return Role.model_validate(
+            {"name": path.stem, **known, "id": path.stem, "instructions": text.strip(), "path": path}
+        )
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        reason = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        if isinstance(error, ValidationError):
+            reason = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors()[:3])
+        hint = "correct it; a value that holds a colon needs quotes"
+        raise MinionryError(f"the front matter of {path} is not valid: {reason}", hint, Fault.INVALID) from error

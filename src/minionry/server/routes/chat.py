@@ -1,0 +1,5 @@
+"""Routes for chat."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["chat"])

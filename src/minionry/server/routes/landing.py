@@ -1,0 +1,5 @@
+"""Routes for landing."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["landing"])

@@ -1,0 +1,5 @@
+"""Routes for workflows."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["workflows"])

@@ -1,0 +1,1 @@
+"""The tables of landing. A change here needs a migration."""

@@ -1,0 +1,1 @@
+"""The tables of workflow. A change here needs a migration."""

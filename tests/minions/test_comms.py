@@ -1,0 +1,204 @@
+import json
+import os
+import random
+import re
+import threading
+
+import httpx
+import pytest
+
+from tests.support.machine import eventually
+from tests.support.team import at_rest, hears, prompts, step, uses, with_settings
+
+COMMS = int(os.environ.get("MINIONRY_TEST_COMMS", 600))
+
+
+@pytest.fixture
+def pair(repo, tmp_path):
+    """Two minions of one project, one of them in another repository."""
+    other = repo.user.repository(tmp_path / "other")
+    repo.ok("minion", "new", "a")
+    repo.ok("minion", "new", "b", "--dir", other.path)
+
+
+def tell(repo, content, to="b", **more):
+    return uses(repo, "a", "send_comm", to_minion_name=to, content=content, **more)
+
+
+def busy(repo, tmp_path):
+    repo.ok("minion", "send", "b", f"say busy\nwait {tmp_path}/go\nedit finished")
+    hears(repo, "b", "busy")
+
+
+def test_an_idle_or_stopped_recipient_is_woken(repo, pair):
+    tell(repo, "first", summary="in short")
+    assert 'task from minion "a": in short\nfirst\n' in hears(repo, "b", "first")
+    repo.ok("minion", "stop", "b")
+    tell(repo, "second")
+    hears(repo, "b", "second")
+    at_rest(repo)
+    assert [(c["sender_name"], c["content"], c["state"]) for c in repo.json("comms")] == [
+        *(("a", "first", "delivered"), ("a", "second", "delivered"))
+    ]
+
+
+def test_a_busy_recipient_gets_its_comms_after_its_turn_in_order(repo, pair, tmp_path):
+    busy(repo, tmp_path)
+    for word in ("one", "two", "three"):
+        tell(repo, word)
+    assert len(prompts(repo, "b")) == 1
+    (tmp_path / "go").touch()
+    assert re.findall(r"(?m)^(one|two|three)$", hears(repo, "b", "three")) == ["one", "two", "three"]
+    assert (tmp_path / "other/finished").exists()
+
+
+def test_wait_for_comms_returns_one_at_once_and_it_is_not_delivered_again(repo, pair):
+    with repo.start("minion", "send", "b", f"say waiting\n{step('wait_for_comms')}", "--wait") as turn:
+        hears(repo, "b", "waiting")
+        tell(repo, "news", comm_type="info")
+        [comm] = json.loads(turn.communicate()[0].removeprefix("waiting"))["comms"]
+    assert (comm["from"], comm["content"]) == ("a", "news")
+    assert "news" not in repo.json("minion", "send", "b", "Hello", "--wait")["output"]
+
+
+def test_info_wakes_nobody_and_comes_with_the_next_turn(repo, pair):
+    assert tell(repo, "for later", comm_type="info")["state"] == "quiet"
+    assert repo.json("minion", "show", "b")["state"] == "idle" and prompts(repo, "b") == []
+    assert "for later" in repo.json("minion", "send", "b", "Hello", "--wait")["output"]
+
+
+@pytest.mark.parametrize("priority", ["pivot", "halt"])
+def test_pivot_interrupts_and_delivers_and_halt_interrupts_and_holds(repo, pair, tmp_path, priority):
+    busy(repo, tmp_path)
+    tell(repo, "change course", interrupt_priority=priority)
+    at_rest(repo)
+    assert len(prompts(repo, "b")) == (2 if priority == "pivot" else 1)
+    tell(repo, "go on")
+    hears(repo, "b", "go on")
+    assert re.findall("change course|go on", "".join(prompts(repo, "b"))) == ["change course", "go on"]
+    assert not (tmp_path / "other/finished").exists()
+
+
+def test_a_mistyped_recipient_is_refused_with_the_names_that_exist(repo, pair, tmp_path):
+    repo.user.at(tmp_path / "other").ok("minion", "new", "stranger")
+    for name in ("bb", "stranger", repo.user.at(tmp_path / "other").json("minion", "show", "stranger")["id"]):
+        assert "The minions are: a, b" in tell(repo, "hello", to=name)["error"]
+    assert repo.json("comms") == []
+
+
+def test_a_comm_that_its_recipient_could_not_read_is_kept_for_later(repo, pair, tmp_path):
+    (tmp_path / "other").rename(tmp_path / "unmounted")
+    tell(repo, "important")
+    eventually(lambda: repo.json("minion", "show", "b")["state"] == "failed")
+    (tmp_path / "unmounted").rename(tmp_path / "other")
+    assert "important" in repo.json("minion", "send", "b", "Hello", "--wait")["output"]
+
+
+def test_the_user_has_an_inbox_and_hears_how_their_task_ended(repo, pair):
+    tell(repo, "Which \x1b[2Jdatabase?", to="user", comm_type="question")
+    assert "1 unread comm" in repo.ok("comms").stdout
+    shown = repo.ok("comms", "inbox").stdout
+    assert "a -> user" in shown and "database?" in shown and "\x1b" not in shown
+    assert repo.json("comms", "inbox") == []
+    repo.ok("comms", "send", "a", "say Postgres it is")
+    assert eventually(lambda: repo.json("comms", "inbox"))[0]["content"] == "Postgres it is"
+
+
+def test_a_halt_stops_everyone_also_across_a_restart_and_resume_carries_on(user, own_repo, tmp_path):
+    for name in "ab":
+        own_repo.ok("minion", "new", name)
+    busy(own_repo, tmp_path)
+    own_repo.ok("comms", "halt")
+    (tmp_path / "go").touch()
+    own_repo.ok("comms", "send", "a", "edit woken")
+    own_repo.ok("down")
+    assert [m["state"] for m in own_repo.json("minion", "list")] == ["paused"] * 2
+    assert not (own_repo / "finished").exists() and not (own_repo / "woken").exists()
+    own_repo.ok("comms", "resume")
+    eventually(lambda: (own_repo / "finished").exists() and (own_repo / "woken").exists())
+    at_rest(own_repo)
+
+
+def test_a_ring_of_three_that_always_reply_stops_by_itself(user, own_repo):
+    with_settings(user, "max_hops = 7")
+    for name in "abc":
+        own_repo.ok("minion", "new", name)
+    own_repo.ok("minion", "send", "a", "relay b c a")
+    for rounds in (1, 2):
+        [notice] = eventually(lambda: own_repo.json("comms", "inbox"))
+        at_rest(own_repo)
+        assert "max_hops (7)" in notice["content"]
+        states = [comm["state"] for comm in own_repo.json("comms") if comm["type"] == "question"]
+        assert states == ["delivered"] * (8 * rounds - 1) + ["held"]
+        own_repo.ok("comms", "resume" if rounds == 1 else "halt")
+
+
+@pytest.mark.parametrize("budget", ["[minion_budget]\ntokens = 200", "[project_budget]\ndollars = 0.03"])
+def test_a_budget_pauses_work_and_tells_the_user(user, own_repo, budget):
+    with_settings(user, budget)
+    for name in "ab":
+        own_repo.ok("minion", "new", name)
+    for name in "baa":
+        own_repo.ok("minion", "send", name, "say spent", "--wait")
+    own_repo.ok("minion", "send", "a", "edit later")
+    [notice] = eventually(lambda: own_repo.json("comms", "inbox"))
+    assert "_budget in your config.toml" in notice["content"]
+    assert own_repo.json("minion", "show", "a")["state"] == "paused" and not (own_repo / "later").exists()
+    with_settings(user)
+    own_repo.ok("comms", "resume")
+    eventually((own_repo / "later").exists)
+
+
+@pytest.mark.timeout(120 + COMMS // 10)
+def test_no_comm_is_lost_or_out_of_order_across_a_crash(user, own_repo):
+    """MINIONRY_TEST_COMMS sets how many, among a hundredth as many minions."""
+    with_settings(user, "max_hops = 1_000_000\nmax_running_agents = 100")
+    names = [f"m{number}" for number in range(max(COMMS // 100, 6))]
+    tokens, answered = {}, []
+    with user.http() as http:
+        for name in names:
+            body = {"project": str(own_repo.path)}
+            http.post("/api/minions", json=body | {"name": name}).raise_for_status()
+            turn = http.post(f"/api/minions/{name}/send", json=body | {"text": "token"}).json()["turn"]
+            tokens[name] = http.get(f"/api/turns/{turn}?wait=60").json()["output"].split()[1]
+
+    def send(senders, numbers):
+        chance = random.Random(numbers[0])
+        with user.http() as http:
+            for number in numbers:
+                sender = chance.choice(senders)
+                to = chance.choice([name for name in names if name != sender])
+                arguments = {"to_minion_name": to, "content": f"note-{sender}-{number}", "comm_type": "question"}
+                call = {
+                    "jsonrpc": "2.0",
+                    "id": 1,
+                    "method": "tools/call",
+                    "params": {"name": "send_comm", "arguments": arguments},
+                }
+                headers = {"Authorization": f"Bearer {tokens[sender]}", "Accept": "application/json, text/event-stream"}
+                try:
+                    assert not http.post("/mcp", json=call, headers=headers).json()["result"].get("isError")
+                    answered.append((sender, to, number))
+                except httpx.TransportError:
+                    return
+
+    for first, last in ((0, COMMS), (COMMS, COMMS + COMMS // 2 + 3)):
+        threads = [
+            threading.Thread(target=send, args=(names[part::3], range(first + part, last, 3))) for part in range(3)
+        ]
+        for thread in threads:
+            thread.start()
+        if first == 0:
+            eventually(lambda: len(answered) >= COMMS // 2, 600)
+            user.kill_daemon()
+        for thread in threads:
+            thread.join()
+    assert len(answered) >= COMMS
+    eventually(lambda: all(m["state"] == "idle" for m in own_repo.json("minion", "list")), 300)
+    for name in names:
+        seen = list(dict.fromkeys(re.findall(r"Comm (\d+),.*\nnote-(\w+)-(\d+)", "".join(prompts(own_repo, name)))))
+        assert [int(comm) for comm, _, _ in seen] == sorted(int(comm) for comm, _, _ in seen)
+        arrived = [(sender, name, int(number)) for _, sender, number in seen]
+        assert {each for each in answered if each[1] == name} <= set(arrived)
+        for sender in names:
+            assert (numbers := [number for who, _, number in arrived if who == sender]) == sorted(numbers)
