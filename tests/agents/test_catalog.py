@@ -52,7 +52,7 @@ def test_an_unknown_name_lists_the_agents(path_with):
     config = UserConfig(agents={"mine": AgentConfig(command=["x"])})
 
     assert refusal(catalog.choose, "clod", config, path_with()).endswith(
-        "claude, codex, gemini, opencode, qwen, mine, shell"
+        "claude, codex, gemini, opencode, qwen, mine, builtin, shell"
     )
 
 
@@ -122,7 +122,7 @@ def test_doctor_tells_your_own_agents_apart_and_does_not_wait_for_ever(path_with
     arguments = {"fine": [], "out": ["--logged-out"], "stuck": ["--hang-at-start"]}
     agents = {name: AgentConfig(command=[*stand_in_agent.COMMAND, *more]) for name, more in arguments.items()}
 
-    *_, fine, out, stuck = catalog.diagnose(UserConfig(agents=agents), path_with())
+    *_, fine, out, stuck, _ = catalog.diagnose(UserConfig(agents=agents), path_with())
 
     assert (fine.installed, fine.logged_in, fine.fix) == (True, None, None)
     assert (out.logged_in, out.detail) == (False, "version 1.0, not logged in")

@@ -7,9 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from minionry import sandbox
+from minionry.agents.builtin.endpoint import resolve
 from minionry.agents.child import capture
-from minionry.agents.recipes import Recipe, find_program, locate, login_hint, names, recipe_for
-from minionry.config import UserConfig
+from minionry.agents.recipes import Recipe, find_program, is_builtin, locate, login_hint, names, recipe_for
+from minionry.config import AgentConfig, UserConfig
 from minionry.errors import MinionryError
 from minionry.processes import Environment
 
@@ -39,6 +41,8 @@ def diagnose(config: UserConfig, environment: Environment) -> list[Diagnosis]:
 
 
 async def _diagnose(name: str, config: UserConfig, directory: Path, environment: Environment) -> Diagnosis:
+    if is_builtin(name, config):
+        return _diagnose_builtin(name, config.agents.get(name) or AgentConfig(), environment)
     try:
         recipe = recipe_for(name, config)
         command = locate(recipe, environment)
@@ -62,6 +66,19 @@ async def _diagnose(name: str, config: UserConfig, directory: Path, environment:
     state = {True: "logged in", False: "not logged in", None: "login not known"}[logged_in]
     detail = ", ".join(filter(None, (version and f"version {version}", f"Node {node}" if node else "", state)))
     return Diagnosis(name, True, logged_in, detail, login_hint(recipe, environment) if logged_in is False else None)
+
+
+def _diagnose_builtin(name: str, table: AgentConfig, environment: Environment) -> Diagnosis:
+    try:
+        endpoint = resolve(name, table, environment)
+    except MinionryError as error:
+        return Diagnosis(name, False, None, error.message, error.hint)
+    confined = sandbox.available({**environment, **table.env})
+    commands = (
+        "commands run in a sandbox" if confined else "commands need approval: bubblewrap is missing or cannot run"
+    )
+    detail = f"{endpoint.provider}:{endpoint.model} at {endpoint.host}, {commands}"
+    return Diagnosis(name, True, True if endpoint.key else None, detail, None)
 
 
 def _runs_on_node(recipe: Recipe, program: str) -> bool:

@@ -11,6 +11,7 @@ from minionry.errors import Fault, MinionryError
 from minionry.processes import Environment
 
 SHELL = "shell"
+BUILTIN = "builtin"
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,16 @@ KNOWN = {
 
 
 def names(config: UserConfig) -> list[str]:
-    """Every agent that runs over ACP, in the order of preference."""
-    return list(dict.fromkeys(name for name in (*KNOWN, *config.agents) if name != SHELL))
+    """Every agent but `shell`, in the order of preference."""
+    return [*dict.fromkeys(name for name in (*KNOWN, *config.agents) if name not in (SHELL, BUILTIN)), BUILTIN]
+
+
+def is_builtin(name: str, config: UserConfig) -> bool:
+    """Whether Minionry runs the agent itself, on a model's API. The others run over ACP."""
+    table = config.agents.get(name)
+    if name in KNOWN or name == SHELL or (table and table.command):
+        return False
+    return name == BUILTIN or bool(table and table.model)
 
 
 def recipe_for(name: str, config: UserConfig) -> Recipe:
@@ -98,7 +107,7 @@ def recipe_for(name: str, config: UserConfig) -> Recipe:
     recipe = known or Recipe(name, ())
     command = tuple(changes.command) or recipe.command
     if not command:
-        hint = f'add command = ["PROGRAM", "ARGUMENT"] under [agents.{name}] in config.toml'
+        hint = f'add command = ["PROGRAM", "ARGUMENT"], or model = "openai:MODEL", under [agents.{name}] in config.toml'
         raise MinionryError(f'agent "{name}" has no command', hint, Fault.INVALID)
     return replace(recipe, command=command, env=changes.env, model=changes.model)
 
