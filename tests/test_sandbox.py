@@ -92,6 +92,49 @@ def test_a_conflict_can_be_resolved_by_merging(tree, own_repo):
     assert len(tree.git("log", "-1", "--format=%P").split()) == 2
 
 
+def test_a_rebase_finishes_and_the_refs_cannot_be_packed_away(tree, own_repo):
+    own_repo.commit({"theirs": ""})
+    tree.commit({"ours": ""})
+
+    succeeds(tree, "git rebase -q trunk")
+    assert not possible(tree, "git pack-refs --all")
+
+    assert tree.git("rev-parse", "minionry/mine~1") == own_repo.head()
+    assert "cherry-pick" not in tree.git("status")
+
+
+@contextmanager
+def held_back(folder, script):
+    """Start the script's sandbox, and run the script once the block ends. The list then holds its errors."""
+    with confined(folder, f"echo ready; read go; {script}") as it:
+        pipes, errors = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE), []
+        with subprocess.Popen(it.command, env=it.environment, text=True, **pipes) as process:
+            process.stdout.readline()
+            yield errors
+            errors += process.communicate("\n")[1].splitlines()
+
+
+def test_git_used_outside_meanwhile_neither_misleads_nor_frees_a_command(tree, own_repo):
+    own_repo.git("pack-refs", "--all")
+    parent = tree.commit({"ours": ""})
+    own_repo.write({".git/refs/heads/minionry/third.lock": ""})  # or git removes the folder, and the commit fails
+
+    with held_back(tree, "git commit -qm Late --allow-empty; git config core.pager mine"):
+        own_repo.git("pack-refs", "--all")
+        own_repo.git("config", "core.editor", "ed")
+
+    assert tree.git("rev-parse", "HEAD~1") == parent
+    assert "mine" not in own_repo.git("config", "--list")
+
+
+def test_workspaces_can_be_made_while_a_command_runs_in_the_checkout(own_repo):
+    with held_back(own_repo, "true"):
+        workspace = own_repo.workspace()
+
+    assert sorted(os.listdir(workspace.path)) == sorted(os.listdir(own_repo.path))
+    assert workspace.head() == own_repo.head()
+
+
 def test_a_command_in_a_subfolder_of_a_workspace_can_commit(tree):
     succeeds(tree.user.at(tree / "src"), "cat ../README.md > copy; git add copy; git commit -qm Copy")
 
@@ -135,13 +178,10 @@ def test_settings_that_no_mount_can_cover_are_set_aside(tree):
 
 
 def test_one_command_ending_does_not_uncover_another(tree):
-    with confined(tree, "echo ready; read go; mkdir -p .codex; touch .codex/x") as it:
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        slow = subprocess.Popen(it.command, env=it.environment, text=True, **pipes)
-        slow.stdout.readline()
+    with held_back(tree, "mkdir -p .codex; touch .codex/x") as errors:
         succeeds(tree, "true")
-        assert "Read-only" in slow.communicate("\n")[1]
 
+    assert "Read-only" in errors[0]
     assert not (tree / ".codex").exists()
 
 

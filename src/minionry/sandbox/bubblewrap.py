@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from minionry.processes import Environment
@@ -13,6 +14,8 @@ from minionry.sandbox import placeholders
 from minionry.sandbox.rules import Access, Rules, real, user_home
 
 _TMP, _RUN = Path("/tmp"), Path("/run")
+_GIT_VIEW = _RUN / "minionry-git"
+_LINKS_THAT_GIT_FOLLOWS = 5
 _SYSTEM_FOLDERS = ("/usr/bin", "/bin")
 _ISOLATION = (
     # With its own process ids it sees nobody's environment, and nothing of it outlives the placeholders.
@@ -56,7 +59,9 @@ def wrap(program: str, rules: Rules, environment: Environment) -> Iterator[tuple
                 rules.add(Access.NONE, path)
         sealed = [_RUN]
         for path, access in rules.in_order():
-            if access is not Access.NONE:
+            if path == rules.shared_git and access is Access.READ and not _hides_something(rules, path):
+                arguments += _lockable(path)
+            elif access is not Access.NONE:
                 arguments += ["--bind-try" if access is Access.WRITE else "--ro-bind-try", str(path), str(path)]
             elif (around := rules.access(path.parent)) is Access.NONE:
                 continue
@@ -68,6 +73,30 @@ def wrap(program: str, rules: Rules, environment: Environment) -> Iterator[tuple
         for path in sealed:  # or a write there would seem to work, and be lost
             arguments += ["--remount-ro", str(path)]
         yield [*arguments, "--chdir", str(rules.directory), "--"], _TMP
+
+
+def _lockable(common: Path) -> list[str]:
+    """The common git folder, with all that is in it read-only, on a scratch folder that takes git's lock file.
+
+    packed-refs cannot be mounted like the rest: after a `git gc` outside, the command would still see the old one,
+    and commit on the wrong parent. So it is a link to the live one. git takes its lock where a link leads, but gives
+    up following sooner than the kernel does, so the chain is longer than that.
+    """
+    arguments = ["--ro-bind", str(common), str(_GIT_VIEW), "--tmpfs", str(common)]
+    for entry in common.iterdir():
+        if entry.is_symlink():
+            arguments += ["--symlink", os.readlink(entry), str(entry)] * (entry.name != "packed-refs")
+        elif not entry.name.startswith("packed-refs"):
+            arguments += ["--ro-bind-try", str(entry), str(entry)]
+    chain = [common / f"packed-refs{'-' * index}" for index in range(_LINKS_THAT_GIT_FOLLOWS + 1)]
+    for link, target in pairwise([*chain, _GIT_VIEW / "packed-refs"]):
+        # With its draft's name taken, git cannot pack refs into the scratch folder and then delete the real ones.
+        arguments += ["--symlink", str(target), str(link), "--dir", f"{link}.new"]
+    return arguments
+
+
+def _hides_something(rules: Rules, folder: Path) -> bool:
+    return any(access is Access.NONE and folder in path.parents for path, access in rules.paths.items())
 
 
 def _still_needed(rules: Rules, environment: Environment) -> list[Path]:

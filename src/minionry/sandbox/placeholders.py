@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from minionry.sandbox.rules import Rules
+from minionry.sandbox.rules import GUARDED_NAMES, Rules
 
 # The sticky bit tells ours from the user's, also after a crash.
 _FOLDER_MODE, _FILE_MODE = 0o1755, 0o1644
@@ -19,7 +19,8 @@ _FOLDER_MODE, _FILE_MODE = 0o1755, 0o1644
 def holding(rules: Rules) -> Iterator[None]:
     """Placeholders are empty folders, which git does not see. What cannot be covered is put right afterwards."""
     # `ls` and `*.json` would show a placeholder whose name has no dot in front.
-    plain = {path for path in rules.reserved if path.parent == rules.directory and not path.name.startswith(".")}
+    # And a folder in place of .worktreeinclude would keep workspaces from being made meanwhile.
+    plain = {rules.directory / name for name in GUARDED_NAMES if name[0] != "." or name == ".worktreeinclude"}
     links = {path: _link(path) for path in rules.reserved if path.is_symlink()}
     links |= {path: None for path in plain if not os.path.lexists(path)}
     locks: dict[Path, int] = {}

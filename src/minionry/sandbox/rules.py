@@ -43,6 +43,8 @@ class Rules:
     paths: dict[Path, Access] = field(default_factory=dict)
     # Names that must not be made or replaced either, each with the text of a harmless file, or None for a folder.
     reserved: dict[Path, str | None] = field(default_factory=dict)
+    # Read-only, but git must be able to take packed-refs.lock in it to delete any ref, even its own CHERRY_PICK_HEAD.
+    shared_git: Path | None = None
     network: bool = False
 
     def add(self, access: Access, *paths: Path | str) -> None:
@@ -123,6 +125,7 @@ def rules_for(
 
 def _allow_commits(rules: Rules, common: Path, own: Path) -> None:
     rules.add(Access.WRITE, own)
+    rules.shared_git = None if own == common else common
     rules.add(Access.READ, common / "refs" if own == common else common)
     rules.add(Access.WRITE, *(common / name for name in ("objects", "reftable", "lfs", "rr-cache")))
     # git replaces a ref through a lock file beside it, so the branch's folder is the least that will do.

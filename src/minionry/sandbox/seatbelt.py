@@ -45,6 +45,8 @@ def wrap(program: str, rules: Rules, environment: Environment) -> Iterator[tuple
     """What to put in front of the command, and its temporary folder."""
     with tempfile.TemporaryDirectory(prefix="minionry-sandbox-", ignore_cleanup_errors=True) as temporary:
         rules.add(Access.WRITE, temporary)
+        if rules.shared_git:
+            rules.add(Access.WRITE, rules.shared_git / "packed-refs.lock")
         yield [program, "-p", profile(rules)], real(temporary)
 
 

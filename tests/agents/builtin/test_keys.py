@@ -91,6 +91,15 @@ async def test_each_turn_uses_the_present_key(converse, api, model):
     assert "first-key" in seen[0] and "second-key" in seen[1]
 
 
+@pytest.mark.anyio
+async def test_the_callers_proxy_is_used_but_not_for_this_machine(builtin, model):
+    model.when("hello")
+    far = await builtin({"base_url": "http://model.invalid/v1"}, {"HTTP_PROXY": model.url})
+    near = await builtin(environment={"HTTP_PROXY": "unusable://"})
+
+    assert [(await agent.prompt("hello")).error for agent in (far, near)] == [None, None]
+
+
 def test_choosing_and_diagnosing_it_imports_no_model_library():
     program = (
         "import sys, minionry.server.daemon; from minionry.agents import catalog;"

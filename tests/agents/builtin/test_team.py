@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import threading
 
@@ -6,7 +7,7 @@ import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-from minionry.agents.protocol import Team
+from minionry.agents.protocol import Outcome, Team
 from tests.support.machine import eventually
 from tests.support.model_server import Call
 
@@ -16,7 +17,14 @@ TOOLS = ("whoami", "send_comm")
 
 @pytest.fixture
 def server():
-    tools = MCPServer("team")
+    tools, waiting = MCPServer("team"), threading.Event()
+
+    @tools.tool()
+    async def wait_for_comms() -> str:
+        waiting.set()
+        while not server.should_exit:
+            await asyncio.sleep(0.01)
+        return "nothing"
 
     @tools.tool()
     def whoami(context: Context) -> str:
@@ -33,6 +41,7 @@ def server():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server = uvicorn.Server(uvicorn.Config(tools.streamable_http_app(), log_config=None))
         server.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        server.waiting = waiting
         server.thread = threading.Thread(target=server.run, args=([listener],))
         server.thread.start()
         eventually(lambda: server.started)
@@ -60,3 +69,13 @@ async def test_later_turns_start_without_the_server_and_hear_if_it_has_gone(resu
     reply = await (await builtin(team=Team(server.url, "one", ("whoami",)))).prompt("hello")
 
     assert f"the team's tools at {server.url} failed" in told and server.url in reply.error
+
+
+async def test_a_stop_does_not_wait_for_the_team(builtin, model, server):
+    model.when("wait", Call("wait_for_comms", {}))
+    agent = await builtin(team=Team(server.url, "one", ("wait_for_comms",)))
+    turn = await agent.begin("wait", server.waiting.is_set)
+
+    await agent.cancel()
+
+    assert (await turn).outcome is Outcome.CANCELLED

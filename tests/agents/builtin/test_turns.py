@@ -196,6 +196,29 @@ async def test_the_cap_stops_the_turn_before_the_next_call(builtin, model, direc
     assert (await agent.prompt("carry on")).outcome is Outcome.COMPLETED
 
 
+async def test_each_of_several_calls_in_one_answer_gets_its_result(builtin, model, monkeypatch):
+    def tripled(answer, name, stream=ChatCompletions.stream):
+        (_, first), *rest = stream(answer, name)
+        delta = first["choices"][0]["delta"]
+        delta["tool_calls"] = [{**c, "index": n, "id": f"c{n}"} for c in delta.get("tool_calls", []) for n in range(3)]
+        return [(None, first), *rest]
+
+    monkeypatch.setattr(ChatCompletions, "stream", tripled)
+    model.when("write", Write("file", "x"))
+    model.when("hello")
+    agent = await builtin({"max_tool_calls": 2})
+
+    await agent.prompt("write")
+    await agent.prompt("hello")
+
+    results = [each for each in model.requests[-1].body["messages"] if each["role"] == "tool"]
+    assert [(each["tool_call_id"], each["content"][:5]) for each in results] == [
+        ("c0", "Wrote"),
+        ("c1", "Wrote"),
+        ("c2", "Error"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("api", "complaint", "table"),
     [
