@@ -19,7 +19,11 @@ class Home:
         self.token = os.path.join(self.root, "token")
         self.address = os.path.join(self.root, "daemon.json")
         self.log = os.path.join(self.root, "logs", "daemon.log")
-        self.worktrees = os.path.join(self.root, "worktrees")
+        # In a container, what people open must be where the host can see it.
+        mounted = os.environ.get("WORKSPACE_ROOT", "").strip()
+        visible = os.path.join(os.path.realpath(mounted), ".minionry") if mounted else self.root
+        self.worktrees = os.path.join(visible, "worktrees")
+        self.scratch = os.path.join(visible, "scratch")
         self.trash = os.path.join(self.root, "trash")
 
     def create(self) -> None:

@@ -118,6 +118,8 @@ class Client:
 
     def exchange(self, method: str, target: str, body: bytes, headers: dict[str, str]) -> tuple[int, bytes]:
         address = self.address()
+        if address.pid and os.environ.get("WORKSPACE_ROOT"):  # this command runs in the daemon's container
+            headers = {**headers, "Minionry-Paths": "container"}
         scheme, _, rest = address.url.partition("://")
         authority, slash, prefix = rest.partition("/")
         head = (

@@ -52,6 +52,11 @@ def git_directory_of(path: Path) -> Path | None:
     return Path(os.path.normpath(path / text.removeprefix("gitdir: ").rstrip("\r\n")))
 
 
+def link_relatively(path: Path, git_directory: Path) -> None:
+    """So that git works in the tree also where the two are mounted elsewhere, as on a container's host."""
+    (path / ".git").write_bytes(os.fsencode(f"gitdir: {os.path.relpath(git_directory, path)}\n"))
+
+
 def is_detached_at(git_directory: Path, commit: str) -> bool:
     """Read from the file, to keep a process off the path of a claim. With reftable the file does not say."""
     return (git_directory / "HEAD").read_text().strip() in (commit, "ref: refs/heads/.invalid")

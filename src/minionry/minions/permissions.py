@@ -24,7 +24,7 @@ def is_guarded(call: ToolCall, directory: Path, home: Home) -> bool:
         inside = path.is_relative_to(directory)
         if has_guarded_part(path.relative_to(directory) if inside else path):
             return True
-        in_home = path.is_relative_to(home.root) and not path.is_relative_to(home.worktrees)
+        in_home = path.is_relative_to(home.root) and not any(map(path.is_relative_to, (home.worktrees, home.scratch)))
         if in_home or path == Path(home.config):
             return True
     return False

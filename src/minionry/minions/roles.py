@@ -9,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from minionry.config import read_user_file
 from minionry.errors import Fault, MinionryError
 from minionry.home import Home
+from minionry.workspaces.records import slug, unused_name
+from minionry.workspaces.trees import explained
 
 _SHIPPED = Path(__file__).with_name("shipped_roles")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
@@ -50,6 +52,18 @@ def files(home: Home, checkout: Path | None) -> dict[str, Path]:
 def find(home: Home, checkout: Path | None, name: str) -> Role | None:
     path = files(home, checkout).get(name.strip().casefold()) if 0 < len(name) < 200 else None
     return load(path) if path else None
+
+
+def create(home: Home, instructions: str, kind: str) -> Role:
+    """A new role in the user's folder, named for its first words."""
+    if not instructions.strip():
+        raise MinionryError("the role's description is empty", "say what the agent is to do", Fault.INVALID)
+    path = user_folder(home) / f"{unused_name(slug(instructions), set(files(home, None)))}.md"
+    with explained(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(f"---\ntype: {kind}\n---\n{instructions.strip()}\n")
+    return load(path)
 
 
 def load(path: Path) -> Role:

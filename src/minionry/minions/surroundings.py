@@ -44,7 +44,8 @@ def usable_directory(workspaces: Workspaces, text: str, relative_to: Path | None
     if workspace:
         workspaces.registry.require_open(workspace)
     judged = workspace.checkout if workspace and not workspace.adopted else directory
-    require_allowed(judged, workspaces.settings().allowed_roots, home)
+    if not directory.is_relative_to(workspaces.home.scratch):
+        require_allowed(judged, workspaces.settings().allowed_roots, home)
     return directory
 
 

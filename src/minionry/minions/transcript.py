@@ -1,6 +1,7 @@
 """Writing what an agent says and does to the event log, which is the minion's transcript."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ _MOST_TOOL_TEXT = 20_000
 
 class Transcript:
     def __init__(self, store: Store, minion: Minion) -> None:
+        self.watchers: list[Callable[[str, dict[str, JsonValue]], None]] = []  # they hear of all but text
         self._store = store
         self._minion = minion
         self._in_order = asyncio.Lock()
@@ -41,6 +43,8 @@ class Transcript:
     async def note(self, kind: str, /, **data: JsonValue) -> None:
         await self.flush()
         await self._write(kind, data)
+        for watcher in self.watchers:
+            watcher(kind, data)
 
     async def flush(self) -> None:
         text, self._text = self._text, None

@@ -13,7 +13,18 @@ from minionry.app.services import App
 from minionry.errors import MinionryError
 from minionry.server.asking import describe_problems
 from minionry.server.guard import MAX_BODY_BYTES, MCP, refusal, too_large
-from minionry.server.routes import chat, landing, minions, projects, system, team, terminals, workflows, workspaces
+from minionry.server.routes import (
+    chat,
+    landing,
+    minions,
+    projects,
+    roles,
+    system,
+    team,
+    terminals,
+    workflows,
+    workspaces,
+)
 
 _SEE_THE_API = "GET /openapi.json describes every route"
 
@@ -36,27 +47,29 @@ def make_api(services: App, stop: Callable[[], None]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.services, api.state.stop = services, stop
-    for module in (workspaces, system, minions, team, projects, terminals, chat, workflows, landing):
+    for module in (workspaces, system, minions, team, projects, terminals, chat, roles, workflows, landing):
         api.include_router(module.router)
     api.router.routes.insert(0, Route(MCP, team.McpDoor(services)))
 
     @api.exception_handler(MinionryError)
-    async def refused(_: Request, error: MinionryError) -> Response:
-        return refusal(error.fault, error.message, error.hint)
+    async def refused(request: Request, error: MinionryError) -> Response:
+        return refusal(request.scope, error.fault, error.message, error.hint)
 
     @api.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
         problems = [{**problem, "loc": problem["loc"][1:]} for problem in error.errors()]
-        return refusal(400, describe_problems(problems), f"correct it and try again ({_SEE_THE_API})")
+        return refusal(request.scope, 400, describe_problems(problems), f"correct it and try again ({_SEE_THE_API})")
 
     @api.exception_handler(HTTPException)
-    async def unroutable(_: Request, error: HTTPException) -> Response:
+    async def unroutable(request: Request, error: HTTPException) -> Response:
         if error.status_code == 413:
-            return too_large()
-        return refusal(error.status_code, error.detail.lower(), _SEE_THE_API, error.headers)
+            return too_large(request.scope)
+        return refusal(request.scope, error.status_code, error.detail.lower(), _SEE_THE_API, error.headers)
 
     @api.exception_handler(Exception)
-    async def broken(_: Request, error: Exception) -> Response:
-        return refusal(500, f"Minionry met an unexpected {type(error).__name__}", f"see {services.home.log}")
+    async def broken(request: Request, error: Exception) -> Response:
+        return refusal(
+            request.scope, 500, f"Minionry met an unexpected {type(error).__name__}", f"see {services.home.log}"
+        )
 
     return api

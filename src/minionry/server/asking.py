@@ -9,6 +9,7 @@ from fastapi import Depends, Query, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from minionry.app.services import App
+from minionry.server.translation import ClientPath
 from minionry.workspaces.projects import Place
 
 _PROJECT = "A path in the project. Without it, a workspace or minion is found by its id alone."
@@ -33,7 +34,7 @@ class Asking(BaseModel):
 
     model_config = ConfigDict(extra="forbid", validate_by_name=True)
 
-    project: str | None = Field(default=None, description=_PROJECT)
+    project: ClientPath | None = Field(default=None, description=_PROJECT)
     env: Annotated[dict[str, str], AfterValidator(_passable)] | None = Field(
         default=None, description="The environment for child processes. It is never stored."
     )
@@ -45,7 +46,7 @@ class Asking(BaseModel):
 
 
 class InProject(Asking):
-    project: str = Field(description="A path in the project.")
+    project: ClientPath = Field(description="A path in the project.")
 
     def place(self, app: App) -> Place:
         return app.projects.open(self.project, self.env)

@@ -28,7 +28,9 @@ from minionry.files import write_atomically
 from minionry.home import Home
 from minionry.server.api import make_api
 from minionry.server.guard import Guard
+from minionry.server.translation import Translation
 from minionry.terminals.tmux import MARK
+from minionry.workspaces import mapping
 
 _log = logging.getLogger("minionry.server.daemon")  # __name__ is __main__ here
 
@@ -39,6 +41,7 @@ _LOG_BYTES, _OLD_LOGS = 5_000_000, 3
 
 def serve(home: Home, on_ready: Callable[[], None]) -> None:
     """Run until told to stop, then end the process."""
+    mapping.configured()  # refuses wrong settings
     home.create()
     os.chdir("/")
     os.environ.pop(MARK, None)  # started in a terminal, its children must not end with that terminal
@@ -84,8 +87,9 @@ async def _serve(home: Home, listener: socket.socket, token: str, on_ready: Call
     def stop() -> None:
         server.should_exit = True
 
+    api, mounted = make_api(app, stop), mapping.configured()
     settings = uvicorn.Config(
-        Guard(make_api(app, stop), token, app),
+        Guard(Translation(api, mounted) if mounted else api, token, app),
         http="httptools",
         ws="websockets-sansio",
         ws_per_message_deflate=False,  # on loopback it would only cost time
@@ -105,18 +109,22 @@ def _listen() -> socket.socket:
     asked = os.environ.get("MINIONRY_PORT", "").strip()
     if asked and not (asked.isdecimal() and int(asked) < 65_536):
         raise MinionryError(f'MINIONRY_PORT is "{asked}"', "set it to a number up to 65535, or 0", Fault.INVALID)
+    host = os.environ.get("MINIONRY_HOST", "").strip() or "127.0.0.1"
+    if host not in ("127.0.0.1", "0.0.0.0"):
+        hint = "unset it for loopback, or set it to 0.0.0.0 in a container"
+        raise MinionryError(f'MINIONRY_HOST is "{host}"', hint, Fault.INVALID)
     # asyncio turns off Nagle's delay only for a socket that names its protocol.
     listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        listener.bind(("127.0.0.1", int(asked or DEFAULT_PORT)))
+        listener.bind((host, int(asked or DEFAULT_PORT)))
         listener.listen(2048)
     except OSError as error:
         if asked or error.errno != errno.EADDRINUSE:
             hint = "set MINIONRY_PORT to another port, or to 0 for any"
             raise MinionryError(f"cannot listen on port {asked or DEFAULT_PORT}: {error.strerror}", hint) from error
         listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-        listener.bind(("127.0.0.1", 0))
+        listener.bind((host, 0))
     return listener
 
 

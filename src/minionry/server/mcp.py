@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 from typing import Any
 
 from mcp import types
@@ -16,8 +17,10 @@ from minionry.app.calling import Answer, Caller, Tool
 from minionry.app.services import App
 from minionry.app.tools import TOOLS
 from minionry.errors import Fault, MinionryError
+from minionry.server import translation
 from minionry.server.asking import describe_problems
 from minionry.server.guard import MAX_BODY_BYTES
+from minionry.workspaces import mapping
 
 
 def make_manager(app: App) -> StreamableHTTPSessionManager:
@@ -29,10 +32,13 @@ def make_manager(app: App) -> StreamableHTTPSessionManager:
 
     async def call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
         assert isinstance(context.request, Request)
+        mounted = mapping.configured() if translation.is_from_host(context.request.scope) else None
         try:
-            answer = await _call(app, context.request, call)
+            answer = await _call(app, context.request, call, mounted.to_container if mounted else str)
+            answer = translation.outbound(mounted, answer) if mounted else answer
         except MinionryError as error:
             text = f"error: {error.message}\nhint: {error.hint}".encode(errors="replace").decode()
+            text = mounted.in_prose(text) if mounted else text
             return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
         content = types.TextContent(text=json.dumps(answer, ensure_ascii=False))
         return types.CallToolResult(content=[content], structured_content=answer)
@@ -43,12 +49,14 @@ def make_manager(app: App) -> StreamableHTTPSessionManager:
     )
 
 
-async def _call(app: App, request: Request, call: types.CallToolRequestParams) -> Answer:
+async def _call(app: App, request: Request, call: types.CallToolRequestParams, inbound: Callable[[str], str]) -> Answer:
     if call.name not in TOOLS:
         raise MinionryError(f'there is no tool "{call.name[:80]}"', f"use one of: {', '.join(TOOLS)}", Fault.NOT_FOUND)
     try:
         # Models often fill in what they mean to leave out.
         given = {key: value for key, value in (call.arguments or {}).items() if value is not None}
+        if isinstance(directory := given.get("working_directory"), str):
+            given["working_directory"] = inbound(directory)
         tool = TOOLS[call.name].model_validate(given)
     except ValidationError as error:
         raise MinionryError(describe_problems(error.errors()), "correct the arguments", Fault.INVALID) from error
@@ -56,7 +64,7 @@ async def _call(app: App, request: Request, call: types.CallToolRequestParams) -
     if me:
         project = me.minion.project
     elif path := request.query_params.get("project"):
-        project = (await asyncio.to_thread(app.projects.open, path)).project.id
+        project = (await asyncio.to_thread(app.projects.open, inbound(path))).project.id
     return await tool.run(Caller(app, me, project, request.is_disconnected))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from minionry.errors import Fault, MinionryError
+from minionry.workspaces import mapping
 
 PATIENCE_SECONDS = 5.0
 _Result = TypeVar("_Result")
@@ -94,6 +95,8 @@ def _examine(path: str, roots: list[str], writable: bool) -> Path:
         raise _unreachable(path, error) from error
     real = Path(os.path.realpath(path))
     _require_plain(str(real))
+    if (mounted := mapping.configured()) and not real.is_relative_to(mounted.root):
+        raise mounted.refusal(f"{path} leads to a place that")
     require_allowed(real, roots)
     if not is_directory:
         raise _invalid(f"{path} is a file, not a directory", "name the directory that holds it")

@@ -13,7 +13,7 @@ from minionry.errors import MinionryError, count
 from minionry.files import delete_folder, disk_use, scrap_in, signature
 from minionry.git import changes, repository, worktrees
 from minionry.git.run import Git, disk_full
-from minionry.workspaces import commands, includes, manifest, seeds
+from minionry.workspaces import commands, includes, manifest, mapping, seeds
 from minionry.workspaces.commands import Commands
 from minionry.workspaces.environment import relocated, tool_variables
 from minionry.workspaces.manifest import Manifest
@@ -119,6 +119,8 @@ class Trees:
             make_root(recipe)
         worktrees.register(recipe.git, common, path, recipe.commit, lock_reason(self._home, tree_id))
         with self._destroyed_on_failure(tree, recipe.git):
+            if mapping.configured():
+                worktrees.link_relatively(path, tree.git_directory)
             yield tree.save()
 
     @contextmanager

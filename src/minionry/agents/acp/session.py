@@ -35,6 +35,8 @@ async def open_session(link: Link, launch: Launch, session: str | None) -> str:
     place: Json = {"cwd": str(launch.directory), "mcpServers": team.servers(link.recipe, link.capabilities, launch)}
     if link.recipe.sandboxed and launch.git_directories:
         place["additionalDirectories"] = list(map(str, launch.git_directories))
+    if not launch.tools and link.recipe.name == "claude":
+        place["_meta"] = {"claudeCode": {"options": {"tools": []}}}
     if session is None:
         state = await link.request("session/new", **place)
         if not isinstance(session := state.get("sessionId"), str):

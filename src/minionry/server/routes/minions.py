@@ -20,6 +20,7 @@ from minionry.minions.service import Traits
 from minionry.processes import clean_environment
 from minionry.server.asking import Asking, InProject, ProjectId, Services
 from minionry.server.routes.workspaces import Starting
+from minionry.server.translation import ClientPath
 
 router = APIRouter(prefix="/api", tags=["minions"])
 
@@ -35,7 +36,7 @@ Prompt = Annotated[Text, AfterValidator(_not_blank)]
 
 class NewMinion(InProject, Traits):
     name: Text
-    working_directory: str | None = Field(default=None, description="Relative to `project`. Default: its top.")
+    working_directory: ClientPath | None = Field(default=None, description="Relative to `project`. Default: its top.")
     worktree: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Comms, roles, and the door to the MCP server."""
+"""Comms, and the door to the MCP server."""
 
 import asyncio
 import importlib
@@ -11,9 +11,7 @@ from starlette.types import Receive, Scope, Send
 from minionry.app import teamwork
 from minionry.app.services import App
 from minionry.config import Text
-from minionry.minions import roles
 from minionry.minions.records import USER, Comm, CommType, Draft, Minion, Priority
-from minionry.minions.roles import Role
 from minionry.server.asking import Asking, ProjectId, Services
 
 if TYPE_CHECKING:
@@ -70,12 +68,6 @@ async def halt_everyone(app: Services, body: Asking) -> list[Minion]:
 async def resume_everyone(app: Services, body: Asking) -> list[Minion]:
     project = await body.project_id(app)
     return await teamwork.resume(app, project, app.projects.environment(project) if project and body.env else None)
-
-
-@router.get("/roles")
-def list_roles(app: Services, project: str | None = None) -> list[Role]:
-    found = roles.files(app.home, app.projects.open(project).checkout if project else None)
-    return [roles.load(path) for _, path in sorted(found.items())]
 
 
 class McpDoor:

@@ -16,6 +16,7 @@ from minionry.errors import Fault, MinionryError
 from minionry.server.asking import Asking, ProjectId, Services
 from minionry.server.guard import SUBPROTOCOL, refusal
 from minionry.server.routes.workspaces import Removing, Starting
+from minionry.server.translation import ClientPath
 from minionry.terminals import tmux
 from minionry.terminals.records import Terminal
 from minionry.terminals.viewer import Viewer
@@ -28,7 +29,9 @@ Cells = Annotated[int, Field(ge=1, le=1000)]
 class NewTerminal(Starting):
     name: Text | None = None
     command: list[Text] = Field(default=[], description="Default: the user's shell.")
-    working_directory: str | None = Field(default=None, description="Relative to `project`. Default: a new workspace.")
+    working_directory: ClientPath | None = Field(
+        default=None, description="Relative to `project`. Default: a new workspace."
+    )
 
 
 class Typing(Asking):
@@ -126,7 +129,7 @@ async def view_terminal(
         _, server = await _reach(app, await Asking(project=project).project_id(app), name)
         viewer = Viewer(server, cols, rows)
     except MinionryError as error:
-        return await socket.send_denial_response(refusal(error.fault, error.message, error.hint))
+        return await socket.send_denial_response(refusal(socket.scope, error.fault, error.message, error.hint))
     directions: list[asyncio.Task[None]] = []
     try:
         await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope["subprotocols"] else None)

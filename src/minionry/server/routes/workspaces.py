@@ -10,6 +10,7 @@ from minionry.app.health import FlaggedWorkspace
 from minionry.app.services import App
 from minionry.config import Text
 from minionry.server.asking import Asking, InProject, ProjectId, Services
+from minionry.server.translation import ClientPath
 from minionry.workspaces import restoring
 from minionry.workspaces.checkpoints import Checkpoint, Rewind
 from minionry.workspaces.pool import PoolStatus
@@ -36,7 +37,7 @@ class NewWorkspace(Starting):
 
 
 class Adoption(InProject):
-    path: str
+    path: ClientPath
     name: Text | None = None
     onto: Text | None = Field(default=None, max_length=1000)
 
