@@ -131,6 +131,10 @@ def cpu_seconds(process: psutil.Process) -> float:
     return sum(process.cpu_times()[:4])
 
 
+def megabytes(process: psutil.Process) -> float:
+    return process.memory_info().rss / 1e6
+
+
 def choose(parts: dict[str, Callable[..., None]]) -> list[Callable[..., None]]:
     """The parts named on the command line, or all."""
     return [part for name, part in parts.items() if name in sys.argv or not parts.keys() & set(sys.argv)]

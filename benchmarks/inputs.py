@@ -12,9 +12,16 @@ _COMMIT = (
     "git -c user.name=Bench -c user.email=bench@example.com -c gc.auto=0 commit -qm Start && git gc -q"
 )
 _PIP = "uv tool run -q pip download -q --no-deps"
+_UNPACK = "tar xzf ./*gz --strip-components=1 && rm ./*gz"
 
 _RECIPES = {
     "django": f"{_PIP} django==5.2 && {sys.executable} -m zipfile -e *.whl . && rm *.whl",
+    "flask": f"{_PIP} --no-binary flask flask==3.1.2 && {_UNPACK} && echo __pycache__ > .gitignore",
+    "mcp": f"{_PIP} --no-binary mcp mcp==1.20.0 && {_UNPACK}",
+    "fastify": (
+        f"npm pack --silent fastify@5.6.1 && {_UNPACK} && echo node_modules > .gitignore && "
+        "npm install --silent --package-lock-only --ignore-scripts"
+    ),
     # Debian's linux-source-6.1 package. Its .gitignore hides every new file.
     "linux": r"tar xf /usr/src/linux-source-6.1.tar.xz --strip-components=1 && sed -i '\|^/\*$|d' .gitignore",
 }

@@ -1,7 +1,5 @@
 """`python -m minionry`."""
 
-import sys
-
 from minionry.cli.main import main
 
-sys.exit(main())
+main()

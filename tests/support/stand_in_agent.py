@@ -23,6 +23,7 @@ is answered with "heard: " and the prompt. Every turn uses 100 input tokens, 10 
     call TOOL [JSON]       call one of the team's tools, and say the result as a line of JSON
     relay NAME...          send the first a comm with this same step, and the names turned by one
     token                  say the team's address and this minion's token
+    clock PATH             write the time at which the prompt came to the file
     crash                  exit with status 3
 
 A denied request ends the turn, as it does on Codex. Conversations are kept under $HOME. Models: small, large.
@@ -149,6 +150,12 @@ class Steps:
     def token(self, _):
         self.say(f"{self._agent.server['url']} {self._agent.server['headers'][0]['value'].split()[1]}")
 
+    def clock(self, path):
+        with open(f"{path}.part", "w") as file:
+            file.write(str(self._agent.prompted))
+        os.replace(f"{path}.part", path)
+        self.say("noted")
+
     def crash(self, _):
         print("the stand-in crashed on purpose", file=sys.stderr, flush=True)
         os._exit(3)
@@ -219,6 +226,7 @@ class StandIn:
             Steps(self).say(f"replayed: {prompt}")
 
     def prompt(self, text):
+        self.prompted = time.time()
         self.prompts.append(text)
         with open(f"{self.file}.new", "w") as file:
             json.dump(self.prompts, file)

@@ -80,3 +80,21 @@ def test_checkpoints_work_before_the_first_commit_and_in_a_conflict(shared_user,
     assert (repo / "a").read_text() == "1\n"
     repo.ok("checkpoint", "restore", "m", undo["id"])
     assert "<<<<<<<" in (repo / "a").read_text() and repo.git("status", "--porcelain") == "UU a"
+
+
+def test_no_program_named_by_a_nested_repositorys_settings_is_run(repo, tmp_path):
+    work = repo.workspace("w")
+    nested = repo.user.repository(work / "nested", {"file": "1", ".gitattributes": "* filter=x"})
+    work.sh(
+        "git add nested 2>&1; printf '[submodule \"n\"]\\npath = nested' > .gitmodules; git add .; git commit -qm n"
+    )
+    nested.commit({"file": "2"})
+    nested.sh(
+        f"git config core.fsmonitor 'touch {tmp_path}/ran #'; git config filter.x.clean 'touch {tmp_path}/ran; cat'"
+    )
+    nested.write({"file": "3"})
+    repo.ok("minion", "new", "m", "--agent", "shell", "--dir", work.path)
+    turn(repo, "true")
+    assert f"+Subproject commit {nested.head()}" in repo.ok("workspace", "diff", "w").stdout
+    assert "1 uncommitted file" in repo.fails("workspace", "remove", "w")
+    assert not (tmp_path / "ran").exists()

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -295,3 +296,13 @@ def test_a_worktrees_dir_that_holds_the_projects_files_is_refused(repo, folder):
     repo.configure(f'worktrees_dir = "{folder}"')
     assert "already holds other files" in repo.fails("workspace", "new")
     assert repo.git("status", "--porcelain") == ""
+
+
+def test_the_users_git_never_meets_a_half_made_worktree(repo):
+    repo.configure("spares = 0")
+    with ThreadPoolExecutor(1) as meanwhile, repo.user.http() as http:
+        body = {"project": str(repo.path)}
+        making = meanwhile.submit(lambda: [http.post("/api/workspaces", json=body).status_code for _ in range(40)])
+        while not making.done():
+            repo.sh("for i in 1 2 3 4 5 6 7 8; do git rev-list --all > /dev/null; done")
+    assert making.result() == [200] * 40

@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import sys
+from contextlib import suppress
 
 from minionry import __version__
 from minionry.cli import output
@@ -39,7 +40,15 @@ GROUPS = {
 _VERBATIM = ("terminal new", "terminal send")
 
 
-def main() -> int:
+def main() -> None:
+    status = _run()
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)  # tidying the interpreter up would add a tenth to a quick command
+
+
+def _run() -> int:
     rest = sys.argv[1:]
     places = [index for index, word in enumerate(rest) if word[:1] != "-" and rest[index - 1 : index] != ["-C"]][:2]
     words = [rest[index] for index in places]

@@ -1,5 +1,7 @@
 """Uncommitted work: listing it, snapshotting it and comparing it. Nothing here locks or changes the real index."""
 
+import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -7,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from minionry.git import repository, worktrees
 from minionry.git.run import NO_HOOKS, Git, nul_ended
 
 _OWN_INDEX = (*NO_HOOKS, "-c", "core.splitIndex=false")
@@ -24,8 +27,21 @@ class FileChange:
 
 def uncommitted(git: Git) -> list[str]:
     """The changed and untracked paths, whatever the user's settings hide from `git status`."""
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
-    return [entry[3:] for entry in git.fields("status", *options)]
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
+    paths = [entry[3:] for entry in git.fields("status", *options)]
+    # git would run inside any nested repository, whose settings can name programs and may be an agent's own.
+    # A real submodule keeps its settings in the repository's git folder, where a confined agent cannot write.
+    if (git.directory / ".gitmodules").is_file() and (location := repository.locate(git)):
+        for path in set(_nested_repositories(git)).difference(paths):
+            own = worktrees.git_directory_of(git.directory / path)
+            is_submodule = own and own.resolve().is_relative_to(location.git_directory / "modules")
+            paths += [path] if is_submodule and uncommitted(git.at(git.directory / path)) else []
+    return paths
+
+
+def _nested_repositories(git: Git) -> list[str]:
+    listing = b"\0" + git.raw("ls-files", "-z", "--stage")
+    return [os.fsdecode(path) for path in re.findall(rb"\x00160000 [^\t]*\t([^\0]*)", listing)]
 
 
 @contextmanager
@@ -42,6 +58,12 @@ def private_index(git: Git, copy_from: Path | None = None) -> Iterator[Git]:
 
 def stage_everything(private: Git) -> None:
     """Make a private index match the tracked and unignored files."""
+    # `add` would run git inside each nested repository, with its settings. Their commits are recorded without that.
+    if nested := nul_ended(
+        [path for path in _nested_repositories(private) if (private.directory / path / ".git").exists()]
+    ):
+        for option in ("--remove", "--assume-unchanged"):
+            private.attempt(*_OWN_INDEX, "update-index", option, "-z", "--stdin", stdin=nested)
     options = ("-c", "core.safecrlf=false", "-c", "advice.addEmbeddedRepo=false")
     result = private.attempt(*_OWN_INDEX, *options, "add", "--all", "--sparse", "--ignore-errors")
     # A nested repository without commits has nothing that git can record. Any other failure leaves a file out.

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from minionry.files import delete_folder, scrap_in
 from minionry.git import repository
 from minionry.git.run import NO_HOOKS, Git
 
@@ -27,13 +28,30 @@ def repository_lock(common_directory: Path) -> threading.Lock:
     return _locks[common_directory]
 
 
-def register(git: Git, common_directory: Path, path: Path, commit: str, reason: str) -> None:
-    """Add a locked, detached worktree that has no files yet. It inherits the caller's sparse patterns."""
-    with repository_lock(common_directory):
-        git.run(
-            *(*NO_HOOKS, "worktree", "add", "--quiet", "--detach", "--no-checkout"),
-            *("--lock", "--reason", reason, "--", str(path), commit),
-        )
+def register(git: Git, git_directory: Path, path: Path, commit: str, reason: str, source: Path) -> None:
+    """Add a locked, detached worktree that has no files yet. `source` is git's folder for the checkout it is like."""
+    common = git_directory.parents[1]
+    if any((source / name).exists() for name in ("config.worktree", "info/sparse-checkout", "reftable")):
+        with repository_lock(common):
+            git.run(
+                *(*NO_HOOKS, "worktree", "add", "--quiet", "--detach", "--no-checkout"),
+                *("--lock", "--reason", reason, "--", str(path), commit),
+            )
+        return
+    # `git worktree add` has a moment in which HEAD is invalid, and the user's `git gc` or `git fetch` then fails.
+    # With nothing to inherit, the folder is four files (gitrepository-layout), which appear in one rename.
+    draft = scrap_in(common)
+    try:
+        draft.mkdir()
+        for name, text in (("HEAD", commit), ("commondir", "../.."), ("gitdir", path / ".git"), ("locked", reason)):
+            (draft / name).write_bytes(os.fsencode(f"{text}\n"))
+        git_directory.parent.mkdir(exist_ok=True)
+        draft.rename(git_directory)
+    except OSError:
+        delete_folder(draft)
+        raise
+    path.mkdir(exist_ok=True)
+    link(path, git_directory)
 
 
 def all_paths(git: Git) -> list[Path]:
@@ -52,9 +70,8 @@ def git_directory_of(path: Path) -> Path | None:
     return Path(os.path.normpath(path / text.removeprefix("gitdir: ").rstrip("\r\n")))
 
 
-def link_relatively(path: Path, git_directory: Path) -> None:
-    """So that git works in the tree also where the two are mounted elsewhere, as on a container's host."""
-    (path / ".git").write_bytes(os.fsencode(f"gitdir: {os.path.relpath(git_directory, path)}\n"))
+def link(path: Path, git_directory: Path | str) -> None:
+    (path / ".git").write_bytes(os.fsencode(f"gitdir: {git_directory}\n"))
 
 
 def is_detached_at(git_directory: Path, commit: str) -> bool:
@@ -126,7 +143,7 @@ def detach_head(git: Git, commit: str) -> None:
 def recreate(git: Git, git_directory: Path, path: Path) -> None:
     """Give a registered worktree whose folder is gone a new one, with the files of its index."""
     path.mkdir(parents=True)
-    (path / ".git").write_bytes(b"gitdir: " + bytes(git_directory) + b"\n")
+    link(path, git_directory)
     git.at(path).run(*NO_HOOKS, "checkout-index", "--all")
 
 

@@ -13,7 +13,7 @@ from minionry.agents.protocol import Outcome, Reply
 from minionry.agents.turn import run_until
 from minionry.errors import MinionryError
 from minionry.minions import budgets
-from minionry.minions.driver import Driver, Manner, is_built_in
+from minionry.minions.driver import Driver, Manner
 from minionry.minions.ledger import Begun
 from minionry.minions.records import Comm, CommState, Draft, Minion, State, Turn, TurnState
 from minionry.processes import Environment
@@ -198,7 +198,7 @@ class Conversation:
         settings, is_shell = minions.workspaces.settings(), minion.agent == catalog.SHELL
         if not is_shell and (reason := await budgets.exhausted(self._ledger, settings, minion)):
             return await self._hold(reason)
-        if not is_shell and not is_built_in(minion.agent, settings):
+        if not is_shell and not catalog.is_builtin(minion.agent, settings):
             if not minions.slots.try_take(minion.id, above := minions.ancestors(minion)):
                 await self._settle(State.QUEUED, None)
                 await run_until(self._abort, minions.slots.take(minion.id, above))

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 
 from minionry.agents import catalog
 from minionry.agents.protocol import Agent, Launch, Outcome, Reply, Team, Text, ToolCall, ToolStatus
-from minionry.agents.recipes import KNOWN
-from minionry.config import UserConfig
 from minionry.errors import MinionryError
 from minionry.minions import permissions, surroundings
 from minionry.minions.approvals import Approvals
@@ -39,11 +37,6 @@ class Manner:
     tools: bool = True
     team: bool = True
     checkpoints: bool = True
-
-
-def is_built_in(agent: str, settings: UserConfig) -> bool:
-    """Whether the agent runs inside the daemon, with no process of its own."""
-    return agent not in (catalog.SHELL, *KNOWN) and not (agent in settings.agents and settings.agents[agent].command)
 
 
 class Driver:
@@ -78,7 +71,7 @@ class Driver:
         if title or minion.session is None:
             self._saving = asyncio.create_task(self._checkpoint(around, f"Before {minion.name}: {title or 'a comm'}"))
             # The built-in agent changes nothing without asking, so it can already be thinking.
-            if not is_built_in(minion.agent, workspaces.settings()):
+            if not catalog.is_builtin(minion.agent, workspaces.settings()):
                 await self._saving
         try:
             reply = Reply(Outcome.CANCELLED, "") if abort.is_set() else await agent.prompt(text)

@@ -3,17 +3,17 @@
 import os
 from pathlib import Path
 
-from minionry.agents.catalog import SETTINGS_PATHS
 from minionry.agents.protocol import ToolCall
 from minionry.config import Permissions
 from minionry.home import Home
+from minionry.sandbox import GUARDED_NAMES
 from minionry.store.grants import Grant
 
 WRITING_KINDS = ("edit", "delete", "move")
 _READING_KINDS = ("read", "search")
 
 # Whoever can write to these can run commands, or give itself permissions.
-_GUARDED = frozenset(name.casefold() for name in (".git", ".minionry", ".worktreeinclude", *SETTINGS_PATHS))
+_GUARDED = frozenset(name.casefold() for name in GUARDED_NAMES)
 
 
 def is_guarded(call: ToolCall, directory: Path, home: Home) -> bool:

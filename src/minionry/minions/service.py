@@ -200,7 +200,11 @@ class Minions:
     async def archive(self, conversation: Conversation) -> list[Minion]:
         """Archive a minion and its descendants. Their transcripts stay."""
         family = await self.stop_team(conversation, State.ARCHIVED)
-        return [member.minion for member in family if self._live.pop(member.minion.id, None)]
+        archived = [member.minion for member in family if self._live.pop(member.minion.id, None)]
+        for minion in archived:
+            if minion.session:  # the built-in agent's working copy; the transcript is in the event log
+                await asyncio.to_thread(catalog.forget, self.workspaces.home, minion.session)
+        return archived
 
     async def close(self) -> None:
         self.closing = True

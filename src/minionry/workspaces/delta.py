@@ -19,7 +19,6 @@ from pathlib import Path
 import psutil
 
 from minionry.files import delete_folder, mounts_in, scrap_in, write_atomically
-from minionry.git.run import Git
 from minionry.workspaces.manifest import Manifest
 
 _PLAN = "delta.json"
@@ -29,11 +28,10 @@ def is_split(folder: Path) -> bool:
     return (folder / _PLAN).exists()
 
 
-def plan(git: Git, folder: Path, also_keep: list[str]) -> bool:
+def plan(earlier: Manifest, folder: Path, also_keep: list[str]) -> bool:
     """Decide what to take out of a whole tree. False if there is anything unusual about it: it then stays whole."""
     tree = folder / "tree"
-    earlier = Manifest.load(folder / "git/minionry", git)
-    if earlier is None or not tree.is_dir() or mounts_in(tree) or _is_occupied(tree):
+    if not tree.is_dir() or mounts_in(tree) or _is_occupied(tree):
         return False
     try:
         difference = earlier.compare(tree)

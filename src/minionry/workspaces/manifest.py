@@ -112,7 +112,7 @@ def _read(path: str) -> _Folder:
             if stat.S_ISDIR(status.st_mode):
                 entries[name + "/"] = _folder_signature(status)
             else:
-                entries[name] = signature_of(status)
+                entries[name] = stamp_signature(status.st_ctime_ns, status.st_mtime_ns, status.st_ino, status.st_size)
                 size += status.st_blocks
         return _Folder(signature_of(own), size * 512, entries)
     finally:

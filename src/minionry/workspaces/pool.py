@@ -76,6 +76,7 @@ class Pool:
         self._rounds = 0  # begun by the background thread
         self._idle_round = 0  # the last that found nothing left to do
         self._making = False
+        self._recycling = False
         self._awaited = False
         self._tree_size: int | None = None
         self._problem: MinionryError | None = None
@@ -183,10 +184,10 @@ class Pool:
             with self._changed:
                 usable = [tree for tree in self._ready if tree.prepared and tree.prepared.layout == recipe.layout]
                 if not usable:
-                    if self._removed:
-                        return self._removed.pop(0)
-                    if not self._making or self._awaited:
-                        return None
+                    # Two recyclings at once slow each other down, but a new checkout is slower than either.
+                    worth_waiting = self._making and not self._awaited and (self._recycling or not self._removed)
+                    if not worth_waiting:
+                        return self._removed.pop(0) if self._removed else None
                     self._awaited = True
                     self._changed.wait()
                     self._awaited = False
@@ -270,7 +271,7 @@ class Pool:
             self._problem, self._failed = error, (recipe, time.time() + _RETRY_SECONDS)
         finally:
             with self._changed:
-                self._making = False
+                self._making = self._recycling = False
                 self.give(tree)
 
     def _rest(self, seconds: float | None) -> None:
@@ -301,6 +302,7 @@ class Pool:
                 return partial(self._discard, spare)
         short = len(self._ready) < self._wanted
         if self._removed and slow and short and spare_bytes >= 0:
+            self._recycling = True
             return partial(self._refresh, self._removed.pop(0), slow)
         if self._removed and (now - self._removed[0].since > linger or spare_bytes < 0):
             return partial(self._make_from, self._removed.pop(0), None)

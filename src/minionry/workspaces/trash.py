@@ -27,6 +27,7 @@ from minionry.home import Home
 from minionry.store import tables
 from minionry.store.database import Store
 from minionry.workspaces import checkpoints, delta
+from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.projects import Projects
 from minionry.workspaces.records import BRANCH_PREFIX, Preparation, Workspace, to_json
 from minionry.workspaces.trees import SEALED_FILES, Husk, explained
@@ -168,14 +169,15 @@ class Trash:
             if entry is None or entry.prepared is None or entry.restoring or delta.is_split(folder):
                 return None
             git = replace(self._projects.git(entry.workspace.project), background=True)
-            if not entry.common_directory.is_dir() or not delta.plan(git, folder, entry.prepared.copied):
+            earlier = Manifest.load(folder / "git/minionry", git) if entry.common_directory.is_dir() else None
+            if earlier is None or not delta.plan(earlier, folder, entry.prepared.copied):
                 return None
             self._sizes.pop(entry.workspace.id, None)
             scrap = delta.split(folder)
             assert scrap is not None
             for name in SEALED_FILES:
                 (folder / "git/minionry" / name).rename(scrap / name)
-            return Husk(scrap, entry.prepared)
+            return Husk(scrap, entry.prepared, earlier)
 
     def forget(self, folder: Path, entry: Entry | None) -> None:
         """Drop an entry that holds no files: one that was restored, or never filled."""

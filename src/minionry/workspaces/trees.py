@@ -17,7 +17,7 @@ from minionry.workspaces import commands, includes, manifest, mapping, seeds
 from minionry.workspaces.commands import Commands
 from minionry.workspaces.environment import relocated, tool_variables
 from minionry.workspaces.manifest import Manifest
-from minionry.workspaces.recipe import Recipe, make_root
+from minionry.workspaces.recipe import Recipe, checkout_git_directory, make_root
 from minionry.workspaces.records import Preparation, Tree, lock_reason, new_id
 
 SEALED_FILES = ("index", manifest.FILE_NAME)
@@ -30,6 +30,7 @@ class Husk:
 
     folder: Path  # holds `tree` and the sealed files
     prepared: Preparation
+    manifest: Manifest
 
 
 @contextmanager
@@ -68,8 +69,7 @@ class Trees:
             (husk.folder / "tree").rename(tree.path)
             shutil.copy2(husk.folder / "index", tree.git_directory / "index")
             before = husk.prepared.model_copy(update={"commit": husk.prepared.sealed})
-            earlier = Manifest.load(husk.folder, recipe.git)
-            return self._prepare(tree, recipe, before, used=earlier).save()
+            return self._prepare(tree, recipe, before, used=husk.manifest).save()
 
     def update(self, tree: Tree, recipe: Recipe) -> Tree:
         """Bring a spare up to a recipe that has its layout."""
@@ -117,10 +117,13 @@ class Trees:
         tree = Tree(home=self._home, id=tree_id, path=path, git_directory=common / "worktrees" / tree_id)
         with explained(recipe.layout.root):
             make_root(recipe)
-        worktrees.register(recipe.git, common, path, recipe.commit, lock_reason(self._home, tree_id))
+        if tree.git_directory.exists() or (os.path.lexists(path) and (path.is_symlink() or any(path.iterdir()))):
+            raise MinionryError(f"something else is now at {path}", "move it away, then try again")
         with self._destroyed_on_failure(tree, recipe.git):
-            if mapping.configured():
-                worktrees.link_relatively(path, tree.git_directory)
+            source, reason = checkout_git_directory(recipe.checkout, common), lock_reason(self._home, tree_id)
+            worktrees.register(recipe.git, tree.git_directory, path, recipe.commit, reason, source)
+            if mapping.configured():  # so that git works in the tree on the container's host too
+                worktrees.link(path, os.path.relpath(tree.git_directory, path))
             yield tree.save()
 
     @contextmanager
