@@ -15,6 +15,8 @@ from minionry import __version__
 from minionry.app.services import App
 from minionry.config import UserConfig
 from minionry.errors import MinionryError
+from minionry.landing.records import Ticket
+from minionry.landing.warnings import Told
 from minionry.minions.records import Approval, Minion, State
 from minionry.store.tables import events
 from minionry.terminals.records import Terminal
@@ -90,6 +92,8 @@ class Status(BaseModel):
     minions: list[MinionHealth]
     terminals: list[TerminalHealth]
     workspaces: list[WorkspaceHealth]
+    landings: list[Ticket] = []  # those that have not ended
+    conflicts: list[Told] = []  # as last noticed
 
 
 def minion_status(app: App, minion: Minion) -> MinionStatus:
@@ -113,7 +117,10 @@ def settings_or_defaults(app: App) -> UserConfig:
 async def status(app: App, stuck_minutes: float, measure: bool) -> Status:
     terminals = await app.terminals.all()
     minions = [minion_status(app, each.minion) for each in app.minions.all()]
-    return await asyncio.to_thread(_status, app, minions, terminals, stuck_minutes, measure)
+    found = await asyncio.to_thread(_status, app, minions, terminals, stuck_minutes, measure)
+    found.landings = app.landing.journeys.unfinished()
+    found.conflicts = list((await asyncio.to_thread(app.landing.radar.warnings.told, None)).values())
+    return found
 
 
 def _status(

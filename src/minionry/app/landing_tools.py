@@ -1,5 +1,90 @@
 """The tools with which a minion sees conflicts and asks for a landing."""
 
-from minionry.app.calling import Tool
+from pydantic import Field
 
-TOOLS: dict[str, type[Tool]] = {}
+from minionry.agents.protocol import ToolCall, ToolStatus
+from minionry.app import errands
+from minionry.app.calling import Answer, Caller, Tool
+from minionry.config import Text
+from minionry.errors import Fault, MinionryError
+from minionry.landing.records import Wishes
+from minionry.workspaces.records import Workspace
+
+_MOST_DETAILED = 10
+
+
+class ListConflicts(Tool):
+    """Which workspaces would conflict with one another, or with their target branch, as their files are now."""
+
+    async def run(self, caller: Caller) -> Answer:
+        app, me, conflicts = caller.app, caller.me, []
+        projects = [caller.project] if caller.project else [each.id for each in app.projects.all()]
+        if me:  # it may work in a repository other than its team's
+            projects += [site.project for site in await app.landing.radar.sites() if me in site.minions]
+        own, problems = list[str](), list[str]()
+        for project in dict.fromkeys(projects):
+            found = await app.landing.radar.now(project)
+            own += [site.name for site in found.active if me in site.minions]
+            conflicts += [each for each in found.conflicts if not each.inherited]
+            problems += found.unreadable.values()
+        conflicts.sort(key=lambda each: set(own).isdisjoint(each.workspaces))
+        answer: Answer = {"your_workspace": own[0] if own else None, "problems": list(problems)}
+        brief, full = {"workspaces", "files"}, {"workspaces", "files", "hunks", "reasons"}
+        answer["conflicts"] = [
+            each.model_dump(mode="json", include=full if number < _MOST_DETAILED else brief)
+            for number, each in enumerate(conflicts)
+        ]
+        return answer
+
+
+class RequestLanding(Tool):
+    """Ask for your workspace's work to be committed, checked and merged into its target branch when your turn ends.
+
+    A conflict or a failed check comes back to you as a comm.
+    """
+
+    name: Text | None = Field(default=None, description="A descendant whose work is to land. Default: your own.")
+    message: Text | None = Field(default=None, max_length=20_000, description="The message for what is uncommitted.")
+    squash: bool = Field(default=False, description="Land it as one commit.")
+
+    async def run(self, caller: Caller) -> Answer:
+        app, me, workspace = caller.app, caller.me, self._workspace(caller)
+        ticket = await app.landing.ticket_for(workspace, None, Wishes(squash=self.squash, message=self.message))
+        is_own = me is not None and me.minion.working_directory.is_relative_to(workspace.path)
+        if me:
+            ticket = ticket.but(
+                requester=me.minion.id, after_turn=is_own, minion=me.minion.id if is_own else ticket.minion
+            )
+
+        async def queue() -> Answer:
+            [queued] = await app.landing.journeys.add([ticket])
+            answer: Answer = queued.model_dump(mode="json", include={"id", "name", "target", "status"})
+            if me:
+                answer["note"] = "It lands when you end your turn." if is_own else "A comm will tell you how it ends."
+            return answer
+
+        what = f'landing "{workspace.name}" on {ticket.target}'
+        request = ToolCall(
+            id="landing", title="request_landing", kind="other", status=ToolStatus.PENDING, input=f"for {what}"
+        )
+        return await errands.once_allowed(
+            app, me, [None if app.landing.journeys.under_way(ticket) else request], queue, what
+        )
+
+    def _workspace(self, caller: Caller) -> Workspace:
+        app, me = caller.app, caller.me
+        if (name := self.name or (me.minion.id if me else None)) is None:
+            raise MinionryError("it is not clear what is to land", "give a workspace's or minion's name", Fault.INVALID)
+        named = app.minions.find(caller.project, name)
+        workspace = app.landing.workspace_of(caller.project, named.minion.id if named else name)
+        if workspace is None:
+            why = f'"{name[:80]}" is no workspace, nor a minion in one' if self.name else "you work in no workspace"
+            raise MinionryError(why, "only a workspace can land: tell the user what is ready", Fault.NOT_FOUND)
+        family = [me, *app.minions.descendants(me.minion)] if me else []
+        if me and not any(each.minion.working_directory.is_relative_to(workspace.path) for each in family):
+            why = f'workspace "{workspace.name}" is neither yours nor a descendant\'s'
+            raise MinionryError(why, "ask its minion or the user, with send_comm", Fault.FORBIDDEN)
+        return workspace
+
+
+TOOLS: dict[str, type[Tool]] = {"list_conflicts": ListConflicts, "request_landing": RequestLanding}

@@ -1,10 +1,12 @@
 """Removing workspaces, disposing of minions and destroying terminals, each with regard to the others."""
 
+from __future__ import annotations
+
 import asyncio
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from minionry.app.services import App
 from minionry.errors import MinionryError, count
 from minionry.minions.conversation import Conversation
 from minionry.minions.records import Minion
@@ -12,6 +14,9 @@ from minionry.terminals.records import State, Terminal
 from minionry.workspaces import removal
 from minionry.workspaces.records import Workspace
 from minionry.workspaces.removal import Removal
+
+if TYPE_CHECKING:  # landing is one of the services, and removes workspaces
+    from minionry.app.services import App
 
 
 class Disposal(BaseModel):
@@ -54,7 +59,7 @@ async def destroy(app: App, terminal: Terminal, force: bool) -> Destruction:
     """End a terminal. The workspace that was made for it goes too, unless somebody else works there."""
     destruction = Destruction(terminal=terminal)
     workspace = app.workspaces.registry.find(None, terminal.workspace or "") if terminal.owns_workspace else None
-    if workspace and (other := await _other_user(app, workspace, terminal)):
+    if workspace and (other := await other_user(app, workspace, terminal)):
         destruction.notes.append(f'workspace "{workspace.name}" stays, since {other} works there')
     elif workspace:
         try:
@@ -77,7 +82,7 @@ async def dispose(app: App, conversation: Conversation) -> Disposal:
             continue
         stays = f'workspace "{workspace.name}" stays, since'
         try:
-            if other := await _other_user(app, workspace):
+            if other := await other_user(app, workspace):
                 disposal.notes.append(f"{stays} {other} works there")
             elif await asyncio.to_thread(removal.holds_unlanded_work, app.workspaces, workspace):
                 disposal.notes.append(f"{stays} it holds unlanded work: minionry workspace diff {workspace.name}")
@@ -88,7 +93,7 @@ async def dispose(app: App, conversation: Conversation) -> Disposal:
     return disposal
 
 
-async def _other_user(app: App, workspace: Workspace, leaving: Terminal | None = None) -> str | None:
+async def other_user(app: App, workspace: Workspace, leaving: Terminal | None = None) -> str | None:
     users = [f'minion "{each.minion.name}"' for each in app.minions.working_in(workspace.path)]
     terminals = await app.terminals.working_in(workspace.path)
     users += [f'terminal "{each.name}"' for each in terminals if each.state is State.RUNNING and each is not leaving]

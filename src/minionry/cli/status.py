@@ -21,6 +21,11 @@ def describe(state: dict[str, Any]) -> str:
             for each in state[f"{kind}s"]
             if each["project"] == project["id"]
         ]
+        for each in (each for each in state["landings"] if each["project"] == project["id"]):
+            rows.append(["  landing", each["name"], each["status"], "", "", f"onto {each['target']}"])
+        for each in (each for each in state["conflicts"] if each["project"] == project["id"]):
+            files = output.line(", ".join(each["files"]), 80)
+            rows.append(["  conflict", each["names"][0], "", "", "", f"with {each['names'][1]}, in {files}"])
         if (pool := project["pool"]) and (pool["wanted"] or pool["ready"] or pool["problem"]):
             ready = f"{pool['ready']} of {pool['wanted']} ready"
             rows.append(["  spares", "", ready, output.size(pool["size"]), "", output.line(pool["problem"] or "", 120)])

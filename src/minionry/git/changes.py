@@ -56,8 +56,8 @@ def private_index(git: Git, copy_from: Path | None = None) -> Iterator[Git]:
         yield git.with_variables(GIT_INDEX_FILE=str(index))
 
 
-def stage_everything(private: Git) -> None:
-    """Make a private index match the tracked and unignored files."""
+def stage_everything(private: Git, lasting: bool = False) -> None:
+    """Make a private index match the tracked and unignored files. `lasting` is for landing, which uses the real one."""
     # `add` would run git inside each nested repository, with its settings. Their commits are recorded without that.
     if nested := nul_ended(
         [path for path in _nested_repositories(private) if (private.directory / path / ".git").exists()]
@@ -66,6 +66,8 @@ def stage_everything(private: Git) -> None:
             private.attempt(*_OWN_INDEX, "update-index", option, "-z", "--stdin", stdin=nested)
     options = ("-c", "core.safecrlf=false", "-c", "advice.addEmbeddedRepo=false")
     result = private.attempt(*_OWN_INDEX, *options, "add", "--all", "--sparse", "--ignore-errors")
+    if nested and lasting:
+        private.attempt(*_OWN_INDEX, "update-index", "--no-assume-unchanged", "-z", "--stdin", stdin=nested)
     # A nested repository without commits has nothing that git can record. Any other failure leaves a file out.
     errors = [line for line in result.stderr.splitlines() if line.startswith((b"error:", b"fatal:"))]
     harmless = errors and all(b"does not have a commit" in line or line.endswith(b"/'") for line in errors)

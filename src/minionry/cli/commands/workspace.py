@@ -81,6 +81,19 @@ def adopt(args: Namespace, client: Client) -> Result:
     return Result(workspace, output.visible(f"Adopted {workspace['path']} as {workspace['name']}."))
 
 
+@command("workspace sync", NAME, argument("--onto", metavar="BRANCH", help="bring in this branch instead"))
+def sync(args: Namespace, client: Client) -> Result:
+    """bring its target's new commits into a workspace"""
+    synced = client.post(_route(args, "/sync"), onto=args.onto)
+    name, target, conflicts = synced["name"], synced["target"], synced["conflicts"]
+    if conflicts:
+        hint = f"resolve them in the workspace, then: minionry land {name}   (or there: git merge --abort)"
+        output.error(f"{name} conflicts with {target}, which is marked in: {', '.join(conflicts)}", hint)
+    text = f"Brought {count(synced['commits'], 'commit')} of {target} into {name}."
+    text = text if synced["commits"] else f"{name} has all of {target}."
+    return Result(synced, "" if conflicts else output.visible(text), synced["notes"], failed=bool(conflicts))
+
+
 @command("workspace remove", NAME, flag("--force", "even with uncommitted files, or a minion or terminal at work"))
 def remove(args: Namespace, client: Client) -> Result:
     """move a workspace to the trash"""

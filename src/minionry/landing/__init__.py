@@ -1,0 +1,1 @@
+"""Bringing work together: the conflict radar, the merge queue and review."""

@@ -1,0 +1,144 @@
+"""A tree from the pool in which the project's check runs, on one commit after another. Blocks."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from minionry.config import project_config
+from minionry.errors import MinionryError
+from minionry.files import delete_folder
+from minionry.git import advancing, worktrees
+from minionry.git.run import Git
+from minionry.processes import ProcessTree
+from minionry.workspaces import commands
+from minionry.workspaces.commands import Finished
+from minionry.workspaces.recipe import Recipe
+from minionry.workspaces.records import Tree, Workspace
+from minionry.workspaces.service import Workspaces
+from minionry.workspaces.trees import explained
+
+_PASSED = Finished(None, "")
+_MODEL_KEYS = re.compile(
+    r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|CODEX|GEMINI|GOOGLE|DASHSCOPE|QWEN|OPENCODE|OPENROUTER|GROQ|MISTRAL"
+    r"|DEEPSEEK|XAI|TOGETHER|FIREWORKS|CEREBRAS|COHERE|MOONSHOT)_(\w*_)?(API_KEY|ADMIN_KEY|AUTH_TOKEN|OAUTH_TOKEN)"
+    r"|AWS_BEARER_TOKEN_BEDROCK|ANTHROPIC_CUSTOM_HEADERS"
+)
+
+
+class Interrupted(Exception):
+    """The check was ended, so it says nothing about the commit."""
+
+
+def without_model_keys(git: Git) -> Git:
+    """For running code that an agent wrote, which has the network."""
+    return replace(
+        git, environment={name: text for name, text in git.environment.items() if not _MODEL_KEYS.fullmatch(name)}
+    )
+
+
+def first_failing(count: int, fails: Callable[[int], bool]) -> int:
+    """The length of a prefix that fails while the one before passes. The whole fails; the empty one is not tried."""
+    good, bad = 0, count
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        good, bad = (good, middle) if fails(middle) else (middle, bad)
+    return bad
+
+
+class Lab:
+    """It is on no list of workspaces, since it holds nobody's work."""
+
+    def __init__(self, workspaces: Workspaces, project: str, checkout: Path) -> None:
+        self.checkout = checkout
+        self.is_interrupted = False
+        self._workspaces = workspaces
+        self._project = project
+        self._tree: Tree | None = None
+        self._untracked: Sequence[str] = ()  # what was there before the last check
+        self._running: ProcessTree | None = None
+        self._verdicts: dict[tuple[str, str], Finished] = {}
+
+    def check(self, commit: str) -> Finished:
+        """With no check configured, everything passes."""
+        config = project_config(self.checkout)
+        self._workspaces.projects.require_trust(self._project, config, "check")
+        if not config.check:
+            return _PASSED
+        if (commit, config.check) not in self._verdicts:
+            self._verdicts[commit, config.check] = self._run(commit, config.check)
+        return self._verdicts[commit, config.check]
+
+    def forget_failures(self) -> None:
+        """Whoever asks again means the check to run again."""
+        self._verdicts = {key: verdict for key, verdict in list(self._verdicts.items()) if not verdict.failure}
+
+    def has_failed(self, commit: str) -> bool:
+        return any(known == commit and verdict.failure for (known, _), verdict in self._verdicts.items())
+
+    def interrupt(self) -> None:
+        self.is_interrupted = True
+        if running := self._running:
+            running.end()
+
+    def close(self) -> None:
+        if tree := self._tree:
+            self._tree = None
+            self._workspaces.trees.destroy(tree, self._workspaces.projects.git(self._project))
+
+    def _run(self, commit: str, text: str) -> Finished:
+        workspaces = self._workspaces
+        recipe = workspaces.supply.recipe(self._project, self.checkout, commit)
+        recipe = replace(recipe, git=without_model_keys(recipe.git))
+        try:
+            tree = self._prepare(recipe)
+        except MinionryError as error:
+            if self.is_interrupted:
+                raise Interrupted from error
+            if not error.message.startswith("setup ("):
+                raise
+            return Finished("its setup failed", error.message)
+        name = f"check {tree.id}"  # with a space, which no workspace's name has
+        ports = workspaces.registry.reserve(self._project, name, 10**9, recipe.config.ports)
+        try:
+            about = {"name": "check", "path": tree.path, "checkout": self.checkout, "ports": ports}
+            git = Git(
+                tree.path, workspaces.environment(Workspace.model_construct(None, **about), recipe.git.environment)
+            )
+            command, seconds = commands.shell(git, text), recipe.config.check_timeout
+            result = workspaces.commands.run(git, command, seconds, confined=True, on_start=self._started)
+        finally:
+            self._running = None
+            workspaces.registry.release(self._project, name)
+        if self.is_interrupted:
+            raise Interrupted
+        return result
+
+    def _started(self, running: ProcessTree) -> None:
+        self._running = running
+        if self.is_interrupted:
+            running.end()
+
+    def _prepare(self, recipe: Recipe) -> Tree:
+        if self._tree and self._tree.prepared and self._tree.prepared.layout == recipe.layout:
+            with explained(self._tree.path):
+                self._tidy(recipe.git.at(self._tree.path), self._tree.prepared.commit, recipe)
+            used, self._tree = self._tree, None  # an update that fails destroys it
+            self._tree = self._workspaces.trees.update(used, recipe)
+        else:
+            self.close()
+            self._tree = self._workspaces.supply.pool(self._project).take(recipe, lambda: None)
+        # Marked as unfinished, it is deleted after a crash and never taken for a spare.
+        with explained(self._tree.path):
+            self._tree.but(prepared=None).save()
+        self._untracked = advancing.untracked(recipe.git.at(self._tree.path))
+        return self._tree
+
+    def _tidy(self, git: Git, commit: str, recipe: Recipe) -> None:
+        """Nothing that one check wrote may decide the next: a cache can take an edited file for the same."""
+        worktrees.check_out(git, commit, recipe.layout.settings)
+        for name in set(advancing.untracked(git)).difference(self._untracked):
+            if name.endswith("/"):
+                delete_folder(git.directory / name)
+            else:
+                (git.directory / name).unlink()

@@ -1,0 +1,172 @@
+"""One repository's trial merges. Each answer is kept until one of its sides changes. Blocks; one caller at a time."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import combinations
+from pathlib import Path
+
+from minionry.errors import MinionryError
+from minionry.files import delete_folder, disk_use
+from minionry.git import repository, trials
+from minionry.git.run import Git
+from minionry.git.trials import Clash, Footprint
+from minionry.landing.records import Conflict
+from minionry.landing.sites import Site, leftovers
+from minionry.workspaces.service import Workspaces
+from minionry.workspaces.trees import explained
+
+_MOST_SCRATCH_BYTES = 500_000_000
+_SWEEPS_BETWEEN_WEIGHINGS = 50
+
+
+@dataclass(frozen=True)
+class View:
+    """A site's files as a commit, and how that stands to its target."""
+
+    tree: str
+    parents: tuple[str, ...]
+    commit: str
+    tip: str | None = None  # the target's
+    fork: str | None = None  # where it left the target, if that is one commit
+    own_commits: frozenset[str] = frozenset()
+    has_work: bool = True
+
+
+@dataclass(frozen=True)
+class Findings:
+    conflicts: list[Conflict]
+    active: list[Site]
+    unreadable: dict[str, str]  # why, by the site's id
+    trees: dict[str, str]  # each site's files
+
+
+class Survey:
+    def __init__(self, workspaces: Workspaces, project: str) -> None:
+        self._workspaces = workspaces
+        self._project = project
+        # A snapshot for every save would fill the user's repository with loose objects, so they go here.
+        self._scratch = Path(workspaces.home.root, "radar", project)
+        self._variables: dict[str, str] = {}
+        self._sweeps = 0
+        self._views: dict[str, View] = {}
+        self._clashes: dict[tuple[str, str], Clash | None] = {}
+        self._bases: Callable[[str, str], list[str]] = lru_cache(100_000)(self._find_bases)
+        self._footprint: Callable[[str, str], Footprint] = lru_cache(10_000)(self._find_footprint)
+
+    def sweep(self, sites: Sequence[Site], changed: Collection[str]) -> Findings:
+        """Look again at the files of the sites with these ids, and of those never seen."""
+        with explained(self._scratch):
+            self._prepare_scratch()
+        targets = repository.branches(self._git, *{site.target for site in sites})
+        unreadable = {}
+
+        def look(site: Site) -> View | None:
+            try:
+                with explained(site.path):
+                    target = targets.get(site.target or "")
+                    return self._view(site, site.id in changed, target.commit if target else None)
+            except MinionryError as error:
+                unreadable[site.id] = f'cannot look at "{site.name}": {error.message}'
+                return None
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+            self._views = {site.id: view for site, view in zip(sites, threads.map(look, sites), strict=True) if view}
+            seen = [site for site in sites if site.id in self._views]
+            active = [site for site in seen if self._views[site.id].has_work or site.minions or site.is_running]
+            pairs: list[tuple[Site, Site | None]] = [(site, None) for site in active]
+            pairs = [pair for pair in (*pairs, *combinations(active, 2)) if self._could_meet(*pair)]
+            self._clashes = dict(threads.map(lambda pair: self._try(*pair), pairs))
+        conflicts = [
+            self._conflict(one, other, clash) for one, other in pairs if (clash := self._clashes[self._key(one, other)])
+        ]
+        trees = {identity: view.tree for identity, view in self._views.items()}
+        return Findings(conflicts, [site for site in active if self._views[site.id].has_work], unreadable, trees)
+
+    def start_over(self) -> None:
+        self._variables = {}
+
+    @property
+    def _git(self) -> Git:
+        return self._workspaces.projects.git(self._project).with_variables(**self._variables)
+
+    def _prepare_scratch(self) -> None:
+        self._sweeps += 1
+        weighed = self._sweeps % _SWEEPS_BETWEEN_WEIGHINGS == 0
+        if (
+            not self._variables
+            or not self._scratch.is_dir()
+            or (weighed and disk_use(self._scratch) > _MOST_SCRATCH_BYTES)
+        ):
+            delete_folder(self._scratch)
+            self._views, self._clashes = {}, {}
+            self._variables = trials.keep_objects_in(self._scratch, self._git.directory)
+
+    def _view(self, site: Site, changed: bool, tip: str | None) -> View:
+        view = before = self._views.get(site.id)
+        if view is None or changed:
+            git = site.git(self._workspaces).with_variables(**self._variables)
+            unwanted = leftovers(self._workspaces.home.root, site.path, site.git_directory)
+            tree, parents = trials.present_state(git, site.git_directory, unwanted)
+            if view is None or (view.tree, view.parents) != (tree, parents):
+                view = View(tree, parents, git.commit_privately(tree, list(parents), site.id))
+        if view is before and view.tip == tip:
+            return view
+        if tip is None:
+            has_work = bool(self._footprint(site.base or view.parents[0], view.tree).paths) or not site.base
+            return View(view.tree, view.parents, view.commit, has_work=has_work)
+        forks = self._bases(view.commit, tip)
+        fork = forks[0] if len(forks) == 1 else None
+        own = trials.own_commits(self._git, view.parents, tip) if view.parents != (fork,) else frozenset()
+        has_work = fork is None or bool(self._footprint(fork, view.tree).paths)
+        return replace(view, tip=tip, fork=fork, own_commits=own, has_work=has_work)
+
+    def _could_meet(self, site: Site, other: Site | None) -> bool:
+        """No other site means the target."""
+        one = self._views[site.id]
+        if other is None:
+            if one.tip is None:
+                return False
+            theirs, bases = one.tip, self._bases(one.commit, one.tip)
+        else:
+            two = self._views[other.id]
+            theirs = two.tree
+            # Sides that share no commit but the target's have their forks' ancestor, and few forks differ.
+            if one.fork and two.fork and one.tip == two.tip and one.own_commits.isdisjoint(two.own_commits):
+                bases = self._bases(one.fork, two.fork)
+            else:
+                bases = self._bases(*(view.commit if view.parents[1:] else view.parents[0] for view in (one, two)))
+        if len(bases) != 1:
+            return bool(bases)  # unrelated histories have no merge
+        return self._footprint(bases[0], one.tree).meets(self._footprint(bases[0], theirs))
+
+    def _key(self, site: Site, other: Site | None) -> tuple[str, str]:
+        view = self._views[site.id]
+        return view.commit, self._views[other.id].commit if other else view.tip or ""
+
+    def _try(self, site: Site, other: Site | None) -> tuple[tuple[str, str], Clash | None]:
+        key = self._key(site, other)
+        if key in self._clashes:
+            return key, self._clashes[key]
+        # In a worktree, since git takes merge drivers from the .gitattributes that it finds there.
+        git = self._git.at(site.path) if (site.path / ".git").exists() else self._git
+        return key, trials.clash(git, key, _names(site, other))
+
+    def _conflict(self, site: Site, other: Site | None, clash: Clash) -> Conflict:
+        one, two, inherited = self._views[site.id], self._views[other.id] if other else None, False
+        if two and one.fork and two.fork and one.tip == two.tip:
+            inherited = not self._footprint(one.fork, one.tree).meets(self._footprint(two.fork, two.tree))
+        ids = (site.id, other.id if other else None)
+        return Conflict(workspaces=_names(site, other), ids=ids, inherited=inherited, **vars(clash))
+
+    def _find_bases(self, one: str, other: str) -> list[str]:
+        return [one] if one == other else trials.merge_bases(self._git, one, other)
+
+    def _find_footprint(self, old: str, new: str) -> Footprint:
+        return trials.footprint(self._git, old, new)
+
+
+def _names(site: Site, other: Site | None) -> tuple[str, str]:
+    return site.name, other.name if other else site.target or ""
