@@ -32,7 +32,7 @@ GROUPS = {
     "mcp": ("team", "the team's tools, for an MCP client of your own"),
     "status": ("system", "everything that is going on"),
     "doctor": ("system", "what is installed and logged in"),
-    "up": ("system", "start the daemon"),
+    "up": ("system", "start the daemon, and open the dashboard"),
     "down": ("system", "stop the daemon"),
     "reset": ("system", "stop everything, and move every workspace to the trash"),
 }

@@ -15,6 +15,7 @@ from minionry.server.asking import describe_problems
 from minionry.server.guard import MAX_BODY_BYTES, MCP, refusal, too_large
 from minionry.server.routes import (
     chat,
+    dashboard,
     landing,
     minions,
     projects,
@@ -25,6 +26,7 @@ from minionry.server.routes import (
     workflows,
     workspaces,
 )
+from minionry.server.signin import SignIn
 
 _SEE_THE_API = "GET /openapi.json describes every route"
 
@@ -34,7 +36,7 @@ class Refusal(BaseModel):
     hint: str
 
 
-def make_api(services: App, stop: Callable[[], None]) -> FastAPI:
+def make_api(services: App, sign_in: SignIn, stop: Callable[[], None]) -> FastAPI:
     api = FastAPI(
         title="Minionry",
         version=__version__,
@@ -46,8 +48,8 @@ def make_api(services: App, stop: Callable[[], None]) -> FastAPI:
         responses={"4XX": {"model": Refusal}, "5XX": {"model": Refusal}},
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.services, api.state.stop = services, stop
-    for module in (workspaces, system, minions, team, projects, terminals, chat, roles, workflows, landing):
+    api.state.services, api.state.sign_in, api.state.stop = services, sign_in, stop
+    for module in (workspaces, system, minions, team, projects, terminals, chat, roles, workflows, landing, dashboard):
         api.include_router(module.router)
     api.router.routes.insert(0, Route(MCP, team.McpDoor(services)))
 

@@ -1,7 +1,6 @@
 """The daemon process: one for each home."""
 
 import asyncio
-import errno
 import fcntl
 import gc
 import json
@@ -28,6 +27,7 @@ from minionry.files import write_atomically
 from minionry.home import Home
 from minionry.server.api import make_api
 from minionry.server.guard import Guard
+from minionry.server.signin import SignIn
 from minionry.server.translation import Translation
 from minionry.terminals.tmux import MARK
 from minionry.workspaces import mapping
@@ -57,7 +57,7 @@ def serve(home: Home, on_ready: Callable[[], None]) -> None:
     files, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS starts a process with 256, and each agent takes three
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(min(most_files, 10_240), files), most_files))
-    asyncio.run(_serve(home, _listen(), _token(Path(home.token)), on_ready))
+    asyncio.run(_serve(home, _listen(Path(home.root, "port")), _token(Path(home.token)), on_ready))
 
 
 async def _serve(home: Home, listener: socket.socket, token: str, on_ready: Callable[[], None]) -> None:
@@ -87,9 +87,10 @@ async def _serve(home: Home, listener: socket.socket, token: str, on_ready: Call
     def stop() -> None:
         server.should_exit = True
 
-    api, mounted = make_api(app, stop), mapping.configured()
+    sign_in, mounted = SignIn(token), mapping.configured()
+    api = make_api(app, sign_in, stop)
     settings = uvicorn.Config(
-        Guard(Translation(api, mounted) if mounted else api, token, app),
+        Guard(Translation(api, mounted) if mounted else api, sign_in, app),
         http="httptools",
         ws="websockets-sansio",
         ws_per_message_deflate=False,  # on loopback it would only cost time
@@ -105,7 +106,8 @@ async def _serve(home: Home, listener: socket.socket, token: str, on_ready: Call
     await server.serve([listener])
 
 
-def _listen() -> socket.socket:
+def _listen(last: Path) -> socket.socket:
+    """Where any port will do, the last one is preferred, so that an open dashboard finds the daemon again."""
     asked = os.environ.get("MINIONRY_PORT", "").strip()
     if asked and not (asked.isdecimal() and int(asked) < 65_536):
         raise MinionryError(f'MINIONRY_PORT is "{asked}"', "set it to a number up to 65535, or 0", Fault.INVALID)
@@ -113,19 +115,27 @@ def _listen() -> socket.socket:
     if host not in ("127.0.0.1", "0.0.0.0"):
         hint = "unset it for loopback, or set it to 0.0.0.0 in a container"
         raise MinionryError(f'MINIONRY_HOST is "{host}"', hint, Fault.INVALID)
-    # asyncio turns off Nagle's delay only for a socket that names its protocol.
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    try:
-        listener.bind((host, int(asked or DEFAULT_PORT)))
-        listener.listen(2048)
-    except OSError as error:
-        if asked or error.errno != errno.EADDRINUSE:
-            hint = "set MINIONRY_PORT to another port, or to 0 for any"
-            raise MinionryError(f"cannot listen on port {asked or DEFAULT_PORT}: {error.strerror}", hint) from error
+    ports = [int(asked or DEFAULT_PORT)]
+    if not asked or not int(asked):
+        with suppress(OSError, ValueError):
+            ports.append(int(last.read_text()) % 65_536)
+        ports = [*filter(None, ports), 0]
+    while True:
+        # asyncio turns off Nagle's delay only for a socket that names its protocol.
         listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-        listener.bind((host, 0))
-    return listener
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind((host, port := ports.pop(0)))
+            listener.listen(2048)
+        except OSError as error:
+            listener.close()
+            if ports:
+                continue
+            hint = "set MINIONRY_PORT to another port, or to 0 for any"
+            raise MinionryError(f"cannot listen on port {port}: {error.strerror}", hint) from error
+        with suppress(OSError):  # a full disk must not keep the daemon from emptying the trash
+            last.write_text(str(listener.getsockname()[1]))
+        return listener
 
 
 def _token(path: Path) -> str:

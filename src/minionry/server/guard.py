@@ -1,6 +1,5 @@
 """Only the owner gets in. This wraps the whole application, so a new route is closed unless it is listed here."""
 
-import hmac
 import json
 import re
 from collections.abc import Mapping
@@ -8,15 +7,17 @@ from collections.abc import Mapping
 from starlette.datastructures import Headers, QueryParams
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocket
 
 from minionry import __version__
 from minionry.app.services import App
+from minionry.server.signin import SignIn
 
 MAX_BODY_BYTES = 16_000_000
 # A browser cannot set headers on a WebSocket, so it offers two subprotocols: this one, and "bearer.TOKEN".
-SUBPROTOCOL = "minionry"
+_SUBPROTOCOL = "minionry"
 MCP = "/mcp"
-_OPEN = ("/health", "/auth/config")
+_OPEN = re.compile(r"GET (/health|/auth/config|/|/assets/[^/]+)|POST /auth/session")
 _ANY_VERSION = ("/api/shutdown",)
 _TAKES_TOKEN_IN_QUERY = "/api/execution-stream/"  # a browser's EventSource cannot set a header
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -38,11 +39,15 @@ def too_large(scope: Scope) -> Response:
     )
 
 
+async def accept(socket: WebSocket) -> None:
+    await socket.accept(_SUBPROTOCOL if _SUBPROTOCOL in socket.scope["subprotocols"] else None)
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, token: str, services: App) -> None:
+    def __init__(self, app: ASGIApp, sign_in: SignIn, services: App) -> None:
         self._app = app
         self._services = services
-        self._token = token.encode()
+        self._sign_in = sign_in
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refused = None if scope["type"] == "lifespan" else self._refusal(scope)
@@ -61,16 +66,16 @@ class Guard:
             return refusal(scope, 403, "this daemon does not answer to that Host", hint)
         if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
             return refusal(scope, 403, "requests from other origins are refused", "call the API from a program")
-        if scope["path"] in _OPEN and scope.get("method") == "GET":
+        if _OPEN.fullmatch(f"{scope.get('method')} {scope['path']}"):
             return None
         offers = [headers.get("authorization", "").partition(" ")]
         offers += [offer.partition(".") for offer in scope.get("subprotocols", ())]
         if scope["path"].startswith(_TAKES_TOKEN_IN_QUERY) and scope.get("method") == "GET":
             offers.append(("bearer", " ", QueryParams(scope["query_string"]).get("access_token", "")))
-        tokens = [token.strip().encode() for scheme, _, token in offers if scheme.lower() == "bearer"]
-        if not any(hmac.compare_digest(token, self._token) for token in tokens):
+        tokens = [token.strip() for scheme, _, token in offers if scheme.lower() == "bearer"]
+        if not any(map(self._sign_in.admits, tokens)):
             # A minion's token says who calls the team's tools, and opens nothing else.
-            caller = self._services.minions.by_token(tokens[0].decode()) if tokens and scope["path"] == MCP else None
+            caller = self._services.minions.by_token(tokens[0]) if tokens and scope["path"] == MCP else None
             if caller is None:
                 hint = "send Authorization: Bearer TOKEN, with the token from: minionry up --json"
                 return refusal(scope, 401, "the token is missing or wrong", hint, {"WWW-Authenticate": "Bearer"})

@@ -90,11 +90,13 @@ class Projects:
         project = self._known[project_id]
         return Git(directory or project.git_directory or project.path, self.environment(project_id))
 
-    def open(self, path: str, environment: Environment | None = None) -> Place:
+    def open(self, path: str, environment: Environment | None = None, repositories_only: bool = False) -> Place:
         """The project that holds a path. The environment is a CLI command's, and is kept only in memory."""
         cleaned = None if environment is None else {**clean_environment(environment), TAG: self._own[TAG]}
         directory = check_directory(path, home=(cleaned or self._own).get("HOME"), writable=False)
         location = locate(Git(directory, cleaned or self._own))
+        if repositories_only and location is None:
+            raise MinionryError(f"{directory} is not in a git repository", "git init", Fault.INVALID)
         checkout = (location and location.top) or directory
         if location and (tree := Tree.load(location.git_directory, self._home)) and tree.workspace:
             checkout = tree.workspace.checkout

@@ -2,8 +2,10 @@
 
 import fcntl
 import json
+import os
+import sys
 from argparse import Namespace
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from minionry.cli import output
 from minionry.cli.client import Client
@@ -11,25 +13,54 @@ from minionry.cli.command import Result, argument, command, flag
 from minionry.errors import MinionryError, count
 
 
-@command("up", flag("--no-browser", "open no browser"), flag("--foreground", "stay in this terminal until Ctrl-C"))
+@command(
+    "up", flag("--no-browser", "print the link instead"), flag("--foreground", "stay in this terminal until Ctrl-C")
+)
 def up(args: Namespace, client: Client) -> Result:
-    """Start the daemon. Any other command does that too, when it needs one."""
-
-    def describe() -> Result:
-        address = client.address()
-        described = {**address.describe(), "pid": address.pid or client.get("/api/status")["pid"]}
-        return Result(described, f"Minionry is running at {address.url} (pid {described['pid']}).")
-
+    """Start the daemon, and open the dashboard. Any other command starts the daemon too, when it needs one."""
     if not args.foreground:
-        client.get("/api/events", after=2**62)  # a daemon of another version says so
-        return describe()
+        return _show_dashboard(args, client)
     if running := client.known_address():
         raise MinionryError(f"a daemon is already running at {running.url}", "minionry down")
 
+    from threading import Thread
+
     from minionry.server.daemon import serve
 
-    serve(client.home, lambda: print(json.dumps(describe().value) if args.json else describe().text, flush=True))
+    def announce(client: Client) -> None:
+        shown = _show_dashboard(args, client)
+        print(json.dumps(shown.value) if args.json else shown.text, flush=True)
+
+    # The daemon leaves the current directory, and cannot answer its own thread.
+    serve(client.home, Thread(target=announce, args=[Client(client.project)], daemon=True).start)
     return Result(None)
+
+
+def _show_dashboard(args: Namespace, client: Client) -> Result:
+    address, page = client.address(), "/"
+    with suppress(MinionryError):  # the dashboard offers to open another folder
+        page = f"/p/{client.post('/api/projects', repositories_only=True)['id']}"
+    link = f"{address.url}/#{page}?code={client.post('/api/sign-in-codes', project=None)['code']}"
+    pid = address.pid or client.get("/api/status")["pid"]
+    opened = not args.no_browser and _open_browser(link)
+    where = "The dashboard is open in your browser." if opened else f"This link signs you in, once: {link}"
+    value = {**address.describe(), "pid": pid, "link": None if opened else link}
+    return Result(value, f"Minionry is running at {address.url} (pid {pid}).\n{where}")
+
+
+def _open_browser(link: str) -> bool:
+    import subprocess
+
+    # A process of its own keeps a browser's chatter off our output. With a TERM, it might start a text browser here.
+    program = [sys.executable, "-Ic", "import sys, webbrowser; sys.exit(not webbrowser.open(input()))"]
+    environment = {name: value for name, value in os.environ.items() if name != "TERM"}
+    quiet = subprocess.DEVNULL
+    opener = subprocess.Popen(
+        program, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env=environment, text=True, start_new_session=True
+    )
+    with suppress(subprocess.TimeoutExpired):  # some browsers stay in the foreground
+        opener.communicate(link, timeout=2)
+    return not opener.returncode
 
 
 @command("down")

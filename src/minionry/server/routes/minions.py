@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 from pydantic import AfterValidator, BaseModel, Field
+from sqlalchemy import select
 
 from minionry.agents import catalog
 from minionry.app import health, hiring, removing
@@ -21,6 +22,8 @@ from minionry.processes import clean_environment
 from minionry.server.asking import Asking, InProject, ProjectId, Services
 from minionry.server.routes.workspaces import Starting
 from minionry.server.translation import ClientPath
+from minionry.store.database import Event
+from minionry.store.tables import events
 
 router = APIRouter(prefix="/api", tags=["minions"])
 
@@ -101,6 +104,16 @@ async def list_minions(app: Services, project: ProjectId, archived: bool = False
 @router.get("/minions/{name}")
 async def show_minion(app: Services, project: ProjectId, name: str) -> MinionStatus:
     return health.minion_status(app, (await app.minions.get(project, name)).minion)
+
+
+@router.get("/minions/{name}/transcript")
+async def read_transcript(
+    app: Services, project: ProjectId, name: str, before: Annotated[int, Query(ge=0, lt=2**63)] = 2**63 - 1
+) -> list[Event]:
+    """The minion's last 500 events below `before`, oldest first."""
+    minion = (await app.minions.get(project, name)).minion
+    query = select(events).where(events.c.subject == minion.id, events.c.id < before)
+    return (await asyncio.to_thread(app.store.records, Event, query.order_by(events.c.id.desc()).limit(500)))[::-1]
 
 
 @router.post("/minions/{name}/send")

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request
+from fastapi import APIRouter, Header, Query, Request, WebSocket, WebSocketDisconnect
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from minionry import __version__
@@ -13,8 +14,12 @@ from minionry.app import doctor, health, resetting
 from minionry.app.doctor import Report
 from minionry.app.health import Status
 from minionry.app.resetting import Reset
+from minionry.app.services import App
 from minionry.server.asking import Asking, Services
+from minionry.server.guard import accept
+from minionry.server.translation import outbound
 from minionry.store.database import Event
+from minionry.workspaces import mapping
 
 router = APIRouter(tags=["system"])
 
@@ -23,7 +28,7 @@ Subjects = Annotated[list[str], Query(default_factory=list, max_length=1000, des
 
 @router.get("/health")
 async def is_alive() -> dict[str, str]:
-    return {"status": "ok", "version": __version__}
+    return {"status": "ok", "product": "minionry", "version": __version__}
 
 
 @router.get("/auth/config")
@@ -83,3 +88,25 @@ async def stream_events(
         for event in await app.feed.wait_for(partial(app.store.events, seen, subject), 600):
             seen = event.id
             yield ServerSentEvent(data=event, id=str(event.id))
+
+
+@router.websocket("/api/event-socket")
+async def send_events(socket: WebSocket) -> None:
+    """Lists of events from now on; the first is empty. A socket is not one of a browser's six connections."""
+    app: App = socket.app.state.services
+
+    async def pass_on(seen: int) -> None:
+        events: list[Event] = []
+        with suppress(WebSocketDisconnect):
+            while not app.feed.closed:
+                batch, mounted = [event.model_dump() for event in events], mapping.configured()
+                await socket.send_json(outbound(mounted, batch) if mounted else batch)
+                events = await app.feed.wait_for(partial(app.store.events, seen), 600)
+                seen = events[-1].id if events else seen
+
+    await accept(socket)
+    passing = asyncio.create_task(pass_on(await asyncio.to_thread(app.store.last_event)))
+    try:
+        await socket.receive()  # the client has nothing to say but goodbye
+    finally:
+        passing.cancel()

@@ -14,7 +14,7 @@ from minionry.app.services import App
 from minionry.config import Text
 from minionry.errors import Fault, MinionryError
 from minionry.server.asking import Asking, ProjectId, Services
-from minionry.server.guard import SUBPROTOCOL, refusal
+from minionry.server.guard import accept, refusal
 from minionry.server.routes.workspaces import Removing, Starting
 from minionry.server.translation import ClientPath
 from minionry.terminals import tmux
@@ -132,7 +132,7 @@ async def view_terminal(
         return await socket.send_denial_response(refusal(socket.scope, error.fault, error.message, error.hint))
     directions: list[asyncio.Task[None]] = []
     try:
-        await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope["subprotocols"] else None)
+        await accept(socket)
         directions += [asyncio.create_task(_show(viewer, socket)), asyncio.create_task(_listen(viewer, socket))]
         await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
     finally:
