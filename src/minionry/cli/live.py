@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.table import Table
@@ -27,21 +27,18 @@ class _Row:
         self.spinner = Spinner("dots", style="cyan")
 
 
-class Board:
+class View:
+    """A picture that is drawn again and again below the terminal's text, and leaves nothing behind."""
+
     def __init__(self) -> None:
-        self._rows: dict[str, _Row] = {}
-        self._waiting = Spinner("dots", "Preparing workspaces", style="cyan")
         self._live = self._new_view()
 
-    def __enter__(self) -> "Board":
+    def __enter__(self) -> Self:
         self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._live.stop()
-
-    def add(self, minion: dict[str, Any]) -> None:
-        self._rows = {**self._rows, minion["id"]: _Row(minion["name"])}
 
     @contextmanager
     def pause(self) -> Iterator[None]:
@@ -52,6 +49,23 @@ class Board:
             # A Live that is started again would first erase as many lines as it last drew.
             self._live = self._new_view()
             self._live.start()
+
+    def _new_view(self) -> Live:
+        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        return Live(console=self._console, get_renderable=self._draw, transient=True, refresh_per_second=10)
+
+    def _draw(self) -> RenderableType:
+        raise NotImplementedError
+
+
+class Board(View):
+    def __init__(self) -> None:
+        self._rows: dict[str, _Row] = {}
+        self._waiting = Spinner("dots", "Preparing workspaces", style="cyan")
+        super().__init__()
+
+    def add(self, minion: dict[str, Any]) -> None:
+        self._rows = {**self._rows, minion["id"]: _Row(minion["name"])}
 
     def show(self, event: dict[str, Any]) -> None:
         kind, data = event["kind"], event["data"]
@@ -73,10 +87,6 @@ class Board:
             row.state = "asks" if kind == "minion.asks" else "working"
         elif kind == "turn.ended":
             row.state, row.ended, row.activity = data["state"], time.monotonic(), data["error"] or row.activity
-
-    def _new_view(self) -> Live:
-        console = Console(stderr=True, highlight=False, markup=False, emoji=False)
-        return Live(console=console, get_renderable=self._draw, transient=True, refresh_per_second=10)
 
     def _draw(self) -> Table | Spinner:
         if not self._rows:

@@ -1,0 +1,1 @@
+"""Workflows: the file format, the scheduling rules, and running them durably."""

@@ -1,0 +1,151 @@
+"""One workspace that serves task after task, and carries nothing from one to the next. Everything here blocks."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from minionry.files import signature
+from minionry.git import changes, execution_work, repository, worktrees
+from minionry.git.run import Git
+from minionry.workflows.sites import FOLDER, stamps
+from minionry.workspaces.recipe import Recipe
+from minionry.workspaces.records import Preparation, Workspace, slug
+
+# Anything else in git's folder for a worktree is an unfinished merge or rebase, a lock, or a setting.
+_USUAL = frozenset(
+    ("HEAD", "ORIG_HEAD", "FETCH_HEAD", "COMMIT_EDITMSG", "index", "logs", "refs", "minionry", "commondir", "gitdir")
+)
+
+
+def keep(git: Git, refs: str, title: str, commit: str) -> None:
+    repository.set_ref(git, f"{refs}/attempts/{slug(title)}-{commit[:8]}", commit)
+
+
+class Bench:
+    """Only the scan for what a task touched follows the size of the tree. All else follows the size of the change."""
+
+    def __init__(self, workspace: Workspace, git: Git, prepared: Preparation, refs: str) -> None:
+        self.workspace = workspace
+        self.git = git
+        self.commit = self._start = prepared.commit  # of its files as last sealed; and of where its task began
+        self.is_sealed = True  # all that its task's worker wrote is on a ref
+        self._prepared = prepared
+        self._refs = refs
+        self._head = prepared.commit
+        self._files = prepared.commit  # the tree of its index
+        self._title = ""
+        self._index = signature(workspace.git_directory / "index")
+        self._state = _USUAL.union(os.listdir(workspace.git_directory))
+        self._disturbed = False
+        self._spoiled = bool(prepared.leftovers) or (workspace.path / ".gitmodules").exists()
+        self._written: set[str] = set()
+        self._strays: list[str] = []
+        furnished = prepared.setup or prepared.hook_ran or prepared.copied
+        # What setup and the included files put there.
+        self._given = stamps(workspace.path, execution_work.untracked(git) if furnished else [], lambda _: True)
+
+    def disturb(self) -> None:
+        self._disturbed = True
+
+    def seal(self, title: str) -> str:
+        self._title = title
+        parent, tree = self._take_stock()
+        # A worker that went back before its start must not cut the work of earlier tasks out of the history.
+        follows = parent == self._start or repository.is_ancestor(self.git, self._start, parent)
+        if follows and tree == self._files:
+            self.commit = parent
+        else:
+            parents = [parent] if follows else [self._start, parent]
+            self.commit = self.git.commit_privately(self._files, parents, f"{title}\n")
+        if self.commit != self._start:
+            keep(self.git, self._refs, title, self.commit)
+        self.is_sealed = True
+        return self.commit
+
+    def diff(self) -> str:
+        return changes.patch(self.git, self._start, self.commit, binary=False).decode(errors="replace")
+
+    def restore(self, commit: str) -> None:
+        """Make the unignored files those of a commit, and leave HEAD where the worker did."""
+        head = self._head
+        if self._disturbed:
+            self._take_stock()
+        execution_work.move_files(self.git, self._files, commit)
+        if self._head != head:
+            repository.set_ref(self.git, "HEAD", head)
+        self._settle(commit, head)
+
+    def move(self, commit: str, recipe: Recipe) -> bool:
+        """Become what a new workspace at the commit would be. False if only a new one can be that."""
+        is_there = commit == self.commit and not self._disturbed
+        if self._disturbed:
+            self._take_stock()
+        prepared = self._prepared
+        moved = repository.changed_paths(self.git, prepared.commit, commit) if commit != prepared.commit else []
+        unfit = worktrees.changes_every_file([*moved, *self._written]) or recipe.outdates_setup(prepared, moved)
+        if self._spoiled or unfit or (moved and prepared.hook_ran):
+            return False
+        self._put_strays_aside()
+        execution_work.write_again(self.git, sorted(self._written))
+        if not is_there:
+            execution_work.move_files(self.git, self._files, commit)
+        if commit != self._head:
+            repository.set_ref(self.git, "HEAD", commit)
+        self._start, self._written = commit, set()
+        self._settle(commit, commit)
+        return True
+
+    def _settle(self, files: str, head: str) -> None:
+        self.commit = self._files = files
+        self._head, self._written = head, set(filter(self._is_file, self._written))
+        self._index = signature(self.workspace.git_directory / "index")
+
+    def _take_stock(self) -> tuple[str, str]:
+        """Stage the unignored files, and note what else has changed. Returns HEAD's commit and tree."""
+        git, own = self.git, self.workspace.git_directory
+        if signature(own / "index") != self._index:
+            changes.stop_assuming(git)
+            self._written.update(execution_work.staged(git, self._files))
+        with ThreadPoolExecutor(1) as meanwhile:
+            looking = meanwhile.submit(lambda: (execution_work.touched(git), execution_work.head(git)))
+            others = stamps(git.directory, execution_work.untracked(git), self._given.__contains__)
+            touched, (self._head, tree, branch) = looking.result()
+        for path, stamp in self._prepared.leftovers.items():
+            if signature(self._at(path)) == stamp:
+                touched.pop(path, None)
+        strangers = [path for path, stamp in others.items() if stamp != self._given.get(path)]
+        gone = [path for path, exists in touched.items() if not exists]
+        strangers += [path for path in gone if self._at(path).is_dir()]
+        new = execution_work.addable(git, strangers)
+        present = [path for path, exists in touched.items() if exists] + new
+        self._files = execution_work.stage(git, present, gone)
+        self._written = {path for path in self._written.union(present).difference(gone) if self._is_file(path)}
+        self._strays = [*set(strangers).difference(new), *filter(None, map(os.path.dirname, gone))]
+        self._spoiled |= (
+            any(stamp not in (FOLDER, others.get(path)) for path, stamp in self._given.items())
+            or branch != f"refs/heads/{self.workspace.branch}"
+            or not self._state.issuperset(os.listdir(own))
+        )
+        self._index, self._disturbed = signature(own / "index"), False
+        return self._head, tree
+
+    def _put_strays_aside(self) -> None:
+        """Ignored files must stay out of git. git's folder for the worktree takes them to the trash with it."""
+        if not self._strays:
+            return
+        aside = self.workspace.git_directory / "minionry/left" / f"{slug(self._title)}-{os.urandom(3).hex()}"
+        for path in stamps(self.git.directory, execution_work.untracked(self.git), self._given.__contains__):
+            if path not in self._given:
+                (aside / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(self._at(path), aside / path)
+        self._strays = []
+
+    def _is_file(self, path: str) -> bool:
+        with suppress(OSError):
+            return self._at(path).is_symlink() or self._at(path).is_file()
+        return False
+
+    def _at(self, path: str) -> Path:
+        return self.git.directory / path

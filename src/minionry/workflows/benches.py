@@ -1,0 +1,131 @@
+"""An execution's workspaces: as few as its tasks need at once. Lives on the event loop."""
+
+import asyncio
+import logging
+import secrets
+from contextlib import suppress
+from functools import cached_property
+
+from minionry.errors import MinionryError
+from minionry.git import changes, repository
+from minionry.git.run import Git
+from minionry.workflows.bench import Bench, keep
+from minionry.workflows.context import Context
+from minionry.workspaces.projects import Place
+from minionry.workspaces.recipe import Recipe
+from minionry.workspaces.records import Tree, Workspace
+from minionry.workspaces.service import Start
+
+_log = logging.getLogger(__name__)
+
+
+class Benches:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._workspaces = context.services.workspaces
+        self._execution = context.execution
+        self._stem = f"workflow-{context.execution.id}-"
+        self._idle: list[Bench] = []
+        self._held: dict[int, Bench] = {}  # by task, between its attempts
+        self._leaving: set[asyncio.Task[None]] = set()
+        for workspace in self._workspaces.registry.all(self._execution.project):
+            if workspace.name.startswith(self._stem):  # a dead daemon's
+                self._retire(workspace, is_sealed=False)
+
+    async def take(self, commit: str, files: str | None = None, task: int | None = None) -> Bench:
+        """One at a commit, with the files of a later one laid over it. That held for the task has its ignored files."""
+        bench = self._held.pop(task, None) if task is not None else None
+        if bench and not await asyncio.to_thread(self._resume, bench, files or commit):
+            self._retire(bench.workspace, is_sealed=True)
+            bench = None
+        if bench is None:
+            bench = await self._take(commit)
+            try:
+                if files and files != commit:
+                    await asyncio.to_thread(bench.restore, files)
+            except (MinionryError, OSError):
+                self._retire(bench.workspace, is_sealed=True)
+                raise
+        bench.is_sealed = False
+        return bench
+
+    def give_back(self, bench: Bench, hold_for: int | None = None) -> None:
+        if not bench.is_sealed:
+            self._retire(bench.workspace, is_sealed=False)
+        elif hold_for is None:
+            self._idle.append(bench)
+        else:
+            self._held[hold_for] = bench
+
+    def retire_idle(self) -> None:
+        """Send those that are not in use to the trash, from where the pool recycles them."""
+        while self._idle:
+            self._retire(self._idle.pop().workspace, is_sealed=True)
+
+    async def clear(self) -> None:
+        while self._held:
+            self._idle.append(self._held.popitem()[1])
+        self.retire_idle()
+        await asyncio.gather(*self._leaving)
+
+    async def _take(self, commit: str) -> Bench:
+        if self._idle:
+            self._idle.remove(bench := max(self._idle, key=lambda each: each.commit == commit))
+            if await asyncio.to_thread(self._move, bench, commit):
+                return bench
+            self._retire(bench.workspace, is_sealed=True)
+        return await asyncio.to_thread(self._make, commit)
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        setting = self._execution.setting
+        return self._workspaces.supply.recipe(self._execution.project, setting.directory, setting.base or "HEAD")
+
+    def _move(self, bench: Bench, commit: str) -> bool:
+        # Whatever keeps this one from serving again, a new one does not have.
+        with suppress(MinionryError, OSError):
+            self._workspaces.registry.require_open(bench.workspace)
+            return self._workspaces.is_present(bench.workspace) and bench.move(commit, self._recipe)
+        return False
+
+    def _resume(self, bench: Bench, files: str) -> bool:
+        with suppress(MinionryError, OSError):
+            if self._workspaces.is_present(bench.workspace):
+                bench.restore(files)
+                return True
+        return False
+
+    def _make(self, commit: str) -> Bench:
+        workspaces, execution, checkout = self._workspaces, self._execution, self._execution.setting.directory
+        git = Git(checkout, self._context.environment)
+        place = Place(workspaces.projects.get(execution.project), git, None, checkout)
+        workspace = workspaces.create(place, Start(commit, execution.setting.target), self._stem + secrets.token_hex(3))
+        self._context.notes.update(dict.fromkeys(workspace.notes))
+        tree = Tree.load(workspace.git_directory, workspaces.home.root)
+        assert tree and tree.prepared
+        git = Git(workspace.path, workspaces.environment(workspace, git.environment))
+        return Bench(workspace, git, tree.prepared, execution.refs)
+
+    def _retire(self, workspace: Workspace, is_sealed: bool) -> None:
+        leaving = asyncio.create_task(self._remove(workspace, is_sealed))
+        self._leaving.add(leaving)
+        leaving.add_done_callback(self._leaving.discard)
+
+    async def _remove(self, workspace: Workspace, is_sealed: bool) -> None:
+        await self._context.unless_closing()
+        try:
+            with suppress(MinionryError):  # the trash then keeps its branch, as it does its files
+                await asyncio.to_thread(self._free_branch, workspace, is_sealed)
+            await self._context.services.remove(workspace)
+        except MinionryError as error:
+            _log.warning("cannot remove %s: %s", workspace.name, error.message)
+            if self._workspaces.registry.find(None, workspace.id):
+                self._context.notes[f'workspace "{workspace.name}" stays: {error.message}'] = None
+
+    def _free_branch(self, workspace: Workspace, is_sealed: bool) -> None:
+        """A removed workspace leaves its branch behind if that has commits. Ours are on the execution's refs."""
+        git, branch = self._workspaces.git(workspace), f"refs/heads/{workspace.branch}"
+        if not is_sealed:
+            files, title = changes.snapshot(git, workspace.git_directory), "Interrupted attempt"
+            keep(git, self._execution.refs, title, git.commit_privately(files, ["HEAD", branch], f"{title}\n"))
+        repository.set_ref(git, branch, workspace.base)
