@@ -23,8 +23,9 @@ class Escort(Follower):
         super().__init__(client, args, {}, min((ticket["after"] for ticket in tickets), default=0))
         self._tickets = {ticket["id"]: ticket for ticket in tickets}
         self._order = [ticket["id"] for ticket in tickets]
+        self._asked: set[str] = set()
         self._quiet = args.json
-        self.names = {ticket["minion"]: ticket["name"] for ticket in tickets if ticket["minion"]}
+        self._minions = {ticket["minion"] for ticket in tickets if ticket["minion"]}
 
     def wait(self) -> list[Ticket]:
         """Ctrl-C takes them out of the queue."""
@@ -41,7 +42,7 @@ class Escort(Follower):
         return [identity for identity, ticket in self._tickets.items() if ticket["status"] not in ENDED]
 
     def _until_ended(self) -> None:
-        subjects, patience = [*self._tickets, *self.names], 2
+        subjects, patience = [*self._tickets, *self._minions], 2
         while self._unfinished():
             wanted = subjects if len(subjects) <= _MOST_SUBJECTS else []
             events = self._get("/api/events", subject=wanted, after=self._seen, wait=patience)
@@ -53,8 +54,8 @@ class Escort(Follower):
                 self._seen, ticket = event["id"], self._tickets.get(event["subject"])
                 if ticket and ticket["status"] != event["data"]["status"]:
                     ticket["status"] = news[ticket["id"]] = event["data"]["status"]
-                elif event["kind"] == "minion.asks" and event["subject"] in self.names and self._is_open(event["data"]):
-                    self._ask(event["data"])
+                elif event["kind"] == "minion.asks" and event["subject"] in self._minions:
+                    self._attend(event["data"])
             self._show(news)
 
     def _explain_wait(self) -> None:
@@ -62,8 +63,13 @@ class Escort(Follower):
             minion = self._get(f"/api/minions/{ticket['minion']}") if ticket["minion"] else None
             if minion and minion["state"] != "idle":
                 self._say(f'{ticket["name"]}: waiting for the minion "{minion["name"]}", which is {minion["state"]}')
-            for approval in minion["approvals"] if minion and ticket["status"] == "waiting" else []:
-                self._ask(approval)
+            for approval in minion["approvals"] if minion else []:
+                self._attend(approval)
+
+    def _attend(self, approval: dict[str, Any]) -> None:
+        if approval["id"] not in self._asked and self._is_open(approval):
+            self._asked.add(approval["id"])
+            self._ask(approval)
 
     def _show(self, news: dict[str, str]) -> None:
         if checking := [self._tickets[identity]["name"] for identity, status in news.items() if status == "checking"]:

@@ -29,10 +29,15 @@ def uncommitted(git: Git) -> list[str]:
     """The changed and untracked paths, whatever the user's settings hide from `git status`."""
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
     paths = [entry[3:] for entry in git.fields("status", *options)]
+    return list(dict.fromkeys([*paths, *dirty_submodules(git)]))
+
+
+def dirty_submodules(git: Git) -> list[str]:
     # git would run inside any nested repository, whose settings can name programs and may be an agent's own.
     # A real submodule keeps its settings in the repository's git folder, where a confined agent cannot write.
+    paths = []
     if (git.directory / ".gitmodules").is_file() and (location := repository.locate(git)):
-        for path in set(_nested_repositories(git)).difference(paths):
+        for path in dict.fromkeys(_nested_repositories(git)):
             own = worktrees.git_directory_of(git.directory / path)
             is_submodule = own and own.resolve().is_relative_to(location.git_directory / "modules")
             paths += [path] if is_submodule and uncommitted(git.at(git.directory / path)) else []

@@ -33,13 +33,13 @@ def with_undone_work(git: Git, entry: Ticket, head: str, history: Sequence[Ticke
     by_id = {each.id: each for each in history}
     undo = next((each for each in history if each.undoes and each.status is Stage.LANDED and each.merged), None)
     landing = by_id.get(undo.undoes or "") if undo else None
-    if not undo or not landing or landing.squash or undo.target != entry.target:
+    if not undo or not landing or undo.target != entry.target:
         return head
     kept = repository.is_ancestor(git, undo.merged or "", f"refs/heads/{entry.target}")
     # A branch that has taken the revert in holds what its author wants.
     if not kept or repository.is_ancestor(git, undo.merged or "", head):
         return head
-    if not repository.is_ancestor(git, landing.head or "", head):
+    if not repository.is_ancestor(git, (landing.merged if landing.squash else landing.head) or "", head):
         return head
     again = reverse(git, undo, f"Reapply {entry.name}")
     if repository.is_ancestor(git, head, again):

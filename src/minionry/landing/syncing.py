@@ -49,13 +49,13 @@ def commit_work(workspaces: Workspaces, workspace: Workspace, message: str | Non
             f'workspace "{workspace.name}" holds a repository of its own, whose files would not land: {listed(nested)}'
         )
         raise MinionryError(why, "delete its .git, ignore it, or add it with git submodule add")
+    if dirty := changes.dirty_submodules(git):
+        why = f'workspace "{workspace.name}" has uncommitted changes in a submodule: {listed(dirty)}'
+        raise MinionryError(why, "commit and push them inside that submodule first")
     if not paths and not merging_:
         return False
     trials.stage(git, leftovers(workspaces.home.root, workspace.path, workspace.git_directory), lasting=True)
     if not merging_ and not advancing.has_staged_changes(git):
-        why = f'workspace "{workspace.name}" has changes that cannot be committed from its top: {listed(paths)}'
-        if changes.uncommitted(git) and removal.uncommitted(workspaces, workspace):
-            raise MinionryError(why, "commit them inside that submodule first")
         return False
     text = f"Merge {workspace.target or 'new commits'} into {workspace.branch or workspace.name}" if merging_ else ""
     text = text or message or _message(task, paths)

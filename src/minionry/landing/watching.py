@@ -32,6 +32,20 @@ _counting = threading.Lock()
 _starting = threading.Semaphore(2)
 
 
+class _Stop:
+    """The library first asks this when its watches are in place. What changed before then gave no event."""
+
+    def __init__(self, stopped: threading.Event, begun: Callable[[], object]) -> None:
+        self._stopped = stopped
+        self._begun: Callable[[], object] | None = begun
+
+    def is_set(self) -> bool:
+        if begun := self._begun:
+            self._begun = None
+            begun()
+        return self._stopped.is_set()
+
+
 class Watcher:
     """Calls `changed` from a thread of its own: with the site's id, or with nothing if only its target has moved."""
 
@@ -81,18 +95,17 @@ class Watcher:
                 watch_filter=None,
                 debounce=100,
                 step=max(120, 8 * watchers),
-                stop_event=self._stopped,
-                rust_timeout=1,
-                yield_on_timeout=True,
+                stop_event=_Stop(self._stopped, self._changed),
+                rust_timeout=0,
                 force_polling=False,
                 recursive=_WHOLE_TREES,
                 ignore_permission_denied=True,
             )
-            for number, batch in enumerate(batches):
-                paths = self._sift({Path(path) for _, path in batch}) if batch else []
-                if paths == [self._target] and number:
+            for batch in batches:
+                paths = self._sift({Path(path) for _, path in batch})
+                if paths == [self._target]:
                     self._target_moved()
-                elif paths or number == 0:  # something may have changed before the watching began
+                elif paths:
                     self._changed()
                 made = {path for change, path in batch if change == watchfiles.Change.added}
                 new = (path for path in paths if str(path) in made and path.is_dir() and not path.is_symlink())
