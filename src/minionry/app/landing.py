@@ -19,7 +19,6 @@ from minionry.landing.syncing import Synced
 from minionry.landing.together import Rehearsal
 from minionry.minions.conversation import Conversation
 from minionry.minions.records import Origin
-from minionry.workspaces import removal
 from minionry.workspaces.projects import Place
 from minionry.workspaces.records import Workspace
 
@@ -131,15 +130,19 @@ class Landing:
                     notes += [note for note in (await removing.dispose(app, each)).notes if not note.startswith(stays)]
             if app.workspaces.registry.find(None, workspace.id) is None:
                 return notes
-            if workspace.adopted or await removing.other_user(app, workspace):
-                return notes + (await self.journeys.sync(workspace, ticket.target, may_commit=False)).notes
-            landed = workspace.model_copy(update={"target": ticket.target})
-            if await asyncio.to_thread(removal.holds_unlanded_work, app.workspaces, landed):
-                notes.append(f"{stays}, since it holds newer work")
-                return notes + (await self.journeys.sync(workspace, ticket.target, may_commit=False)).notes
-            return notes + (await removing.remove_workspace(app, workspace, force=False)).notes
+            if not workspace.adopted and not await removing.other_user(app, workspace):
+                if await asyncio.to_thread(self._holds_only, workspace, ticket):
+                    return notes + (await removing.remove_workspace(app, workspace, force=False)).notes
+                notes.append(f"{stays}, since it has newer commits")
+            return notes + (await self.journeys.sync(workspace, ticket.target, may_commit=False)).notes
         except MinionryError as error:
             return [*notes, f"{stays} as it is: {error.message} ({error.hint})"]
+
+    def _holds_only(self, workspace: Workspace, ticket: Ticket) -> bool:
+        """As far as commits go. Removal itself refuses uncommitted files."""
+        git = self._app.workspaces.git(workspace)
+        head = repository.resolve_commit(git, "HEAD")
+        return head == ticket.head or repository.is_merged(git, head, f"refs/heads/{ticket.target}")
 
     def _busy_in(self, workspace: Workspace) -> str | None:
         return next((each.minion.name for each in self._app.minions.working_in(workspace.path) if each.is_busy), None)

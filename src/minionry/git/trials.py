@@ -2,13 +2,17 @@
 
 import os
 import re
+import shutil
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from minionry.git import changes
+from minionry.files import delete_folder, signature
+from minionry.git import changes, worktrees
 from minionry.git.run import NO_HOOKS, Git, nul_ended
 
 _MOST_DETAILED_FILES, _MOST_HUNKS, _MOST_HUNK_CHARACTERS, _MOST_FILE_BYTES = 20, 10, 2000, 5_000_000
+_DISTRUSTED_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -63,11 +67,32 @@ def stage(git: Git, except_for: list[str], lasting: bool = False) -> None:
         git.run(*NO_HOOKS, "--literal-pathspecs", *reset, stdin=nul_ended(except_for))
 
 
-def present_state(git: Git, git_directory: Path, except_for: list[str]) -> tuple[str, tuple[str, ...]]:
+def refreshed_index(git: Git, git_directory: Path, copies: Path) -> Path:
+    """A folder with a copy of the index as `git status` would leave it, kept until the original changes.
+
+    git distrusts files that were written in the same second as the index, and would read them for every snapshot.
+    """
+    original = git_directory / "index"
+    known = signature(original)
+    if known is None or time.time() - original.stat().st_mtime < _DISTRUSTED_SECONDS:
+        return git_directory
+    folder = copies / str(known)
+    if not folder.is_dir():
+        delete_folder(copies)
+        (draft := copies / "draft").mkdir(parents=True)
+        shutil.copy2(original, draft)
+        worktrees.refresh_index(git.with_variables(GIT_INDEX_FILE=str(draft / "index")))
+        draft.rename(folder)
+    return folder
+
+
+def present_state(
+    git: Git, git_directory: Path, except_for: list[str], index_folder: Path | None = None
+) -> tuple[str, tuple[str, ...]]:
     """The tree and the parents that committing everything would give."""
     merging = ["MERGE_HEAD"] if (git_directory / "MERGE_HEAD").exists() else []
     parents = tuple(git.run("rev-parse", "HEAD", *merging, "--").split()[:-1])
-    with changes.private_index(git, git_directory) as private:
+    with changes.private_index(git, index_folder or git_directory) as private:
         stage(private, except_for)
         return changes.write_tree(private), parents
 

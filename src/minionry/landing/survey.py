@@ -20,6 +20,7 @@ from minionry.workspaces.trees import explained
 
 _MOST_SCRATCH_BYTES = 500_000_000
 _SWEEPS_BETWEEN_WEIGHINGS = 50
+_INDEXES = "indexes"
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Survey:
         """Look again at the files of the sites with these ids, and of those never seen."""
         with explained(self._scratch):
             self._prepare_scratch()
+            for identity in self._views.keys() - {site.id for site in sites}:
+                delete_folder(self._scratch / _INDEXES / identity)
         targets = repository.branches(self._git, *{site.target for site in sites})
         unreadable = {}
 
@@ -94,22 +97,21 @@ class Survey:
 
     def _prepare_scratch(self) -> None:
         self._sweeps += 1
-        weighed = self._sweeps % _SWEEPS_BETWEEN_WEIGHINGS == 0
-        if (
-            not self._variables
-            or not self._scratch.is_dir()
-            or (weighed and disk_use(self._scratch) > _MOST_SCRATCH_BYTES)
-        ):
+        is_usable = bool(self._variables) and self._scratch.is_dir()
+        if is_usable and self._sweeps % _SWEEPS_BETWEEN_WEIGHINGS == 0:
+            is_usable = disk_use(self._scratch / "objects") < _MOST_SCRATCH_BYTES
+        if not is_usable:
             delete_folder(self._scratch)
             self._views, self._clashes = {}, {}
-            self._variables = trials.keep_objects_in(self._scratch, self._git.directory)
+            self._variables = trials.keep_objects_in(self._scratch / "objects", self._git.directory)
 
     def _view(self, site: Site, changed: bool, tip: str | None) -> View:
         view = before = self._views.get(site.id)
         if view is None or changed:
             git = site.git(self._workspaces).with_variables(**self._variables)
             unwanted = leftovers(self._workspaces.home.root, site.path, site.git_directory)
-            tree, parents = trials.present_state(git, site.git_directory, unwanted)
+            index = trials.refreshed_index(git, site.git_directory, self._scratch / _INDEXES / site.id)
+            tree, parents = trials.present_state(git, site.git_directory, unwanted, index)
             if view is None or (view.tree, view.parents) != (tree, parents):
                 view = View(tree, parents, git.commit_privately(tree, list(parents), site.id))
         if view is before and view.tip == tip:

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from minionry.config import project_config
 from minionry.errors import MinionryError, count
-from minionry.git import advancing, changes, merging, repository, trials
+from minionry.git import advancing, changes, merging, repository, trials, worktrees
 from minionry.git.run import Git
 from minionry.landing.batch import target_of
 from minionry.landing.lab import without_model_keys
@@ -43,6 +43,7 @@ def commit_work(workspaces: Workspaces, workspace: Workspace, message: str | Non
     """Commit what is uncommitted, as the user would. Without a message, one is made from the task or the files."""
     git = _ready(workspaces, workspace)
     merging_ = (workspace.git_directory / "MERGE_HEAD").exists()
+    worktrees.refresh_index(git)  # or each look from here to its removal would read every file of a new checkout
     paths = removal.uncommitted(workspaces, workspace)
     if nested := [path for path in paths if path.endswith("/")]:
         why = (
