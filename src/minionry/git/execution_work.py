@@ -30,9 +30,17 @@ def tracked(git: Git) -> list[str]:
     return git.fields("ls-tree", "-r", "-z", "--name-only", "HEAD")
 
 
-def untracked(git: Git) -> list[str]:
-    """Ignored or not, and empty folders too. A folder stands for all that is in it."""
-    return [path.rstrip("/") for path in git.fields(*_PLAIN, "ls-files", "-z", "--others", "--directory")]
+def folders(git: Git, commit: str) -> list[str]:
+    return git.fields("ls-tree", "-r", "-d", "-z", "--name-only", commit)
+
+
+def untracked(git: Git, within: Sequence[str] | None = None) -> list[str]:
+    """Ignored or not, and empty folders too. A folder stands for all that is in it. `within` may be passed over."""
+    if within is not None and not within:
+        return []
+    narrowed = within if within and len(within) <= _MOST_PATHSPECS else ()
+    found = git.fields(*_PLAIN, "--literal-pathspecs", "ls-files", "-z", "--others", "--directory", "--", *narrowed)
+    return [path.rstrip("/") for path in found]
 
 
 def addable(git: Git, paths: Sequence[str]) -> list[str]:
@@ -58,6 +66,11 @@ def head(git: Git) -> tuple[str, str, str]:
     """HEAD's commit, its tree, and the full name of its branch or else HEAD."""
     commit, tree, name = git.run("rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD").split("\n")
     return commit, tree, name
+
+
+def set_refs(git: Git, refs: Sequence[str], commit: str) -> None:
+    if refs:
+        git.run(*NO_HOOKS, "update-ref", "--stdin", stdin="".join(f"update {ref} {commit}\n" for ref in refs))
 
 
 def write_again(git: Git, paths: list[str]) -> None:

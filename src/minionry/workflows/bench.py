@@ -9,6 +9,7 @@ from pathlib import Path
 from minionry.files import signature
 from minionry.git import changes, execution_work, repository, worktrees
 from minionry.git.run import Git
+from minionry.workflows.folders import Folders
 from minionry.workflows.sites import FOLDER, stamps
 from minionry.workspaces.recipe import Recipe
 from minionry.workspaces.records import Preparation, Workspace, slug
@@ -19,8 +20,8 @@ _USUAL = frozenset(
 )
 
 
-def keep(git: Git, refs: str, title: str, commit: str) -> None:
-    repository.set_ref(git, f"{refs}/attempts/{slug(title)}-{commit[:8]}", commit)
+def attempt_ref(refs: str, title: str, commit: str) -> str:
+    return f"{refs}/attempts/{slug(title)}-{commit[:12]}"
 
 
 class Bench:
@@ -42,14 +43,16 @@ class Bench:
         self._spoiled = bool(prepared.leftovers) or (workspace.path / ".gitmodules").exists()
         self._written: set[str] = set()
         self._strays: list[str] = []
-        furnished = prepared.setup or prepared.hook_ran or prepared.copied
+        self._is_furnished = bool(prepared.setup or prepared.hook_ran or prepared.included)
         # What setup and the included files put there.
-        self._given = stamps(workspace.path, execution_work.untracked(git) if furnished else [], lambda _: True)
+        self._furniture = execution_work.untracked(git) if self._is_furnished else []
+        self._given = stamps(workspace.path, self._furniture, lambda _: True)
+        self._folders: Folders | None = Folders(workspace.path, execution_work.folders(git, prepared.commit))
 
     def disturb(self) -> None:
         self._disturbed = True
 
-    def seal(self, title: str) -> str:
+    def seal(self, title: str, is_accepted: bool = False) -> str:
         self._title = title
         parent, tree = self._take_stock()
         # A worker that went back before its start must not cut the work of earlier tasks out of the history.
@@ -59,8 +62,10 @@ class Bench:
         else:
             parents = [parent] if follows else [self._start, parent]
             self.commit = self.git.commit_privately(self._files, parents, f"{title}\n")
-        if self.commit != self._start:
-            keep(self.git, self._refs, title, self.commit)
+        refs = [attempt_ref(self._refs, title, self.commit)] if self.commit != self._start else []
+        if is_accepted and not self._spoiled and self.commit != self._head:  # it saves a successor the wait
+            refs, self._head = [*refs, "HEAD"], self.commit
+        execution_work.set_refs(self.git, refs, self.commit)
         self.is_sealed = True
         return self.commit
 
@@ -78,28 +83,34 @@ class Bench:
         self._settle(commit, head)
 
     def move(self, commit: str, recipe: Recipe) -> bool:
-        """Become what a new workspace at the commit would be. False if only a new one can be that."""
+        """Become what a new workspace at the commit would be. False if only a new one can be that.
+
+        A task that starts from this one's own result carries on in its tracked files as they are.
+        """
         is_there = commit == self.commit and not self._disturbed
         if self._disturbed:
             self._take_stock()
         prepared = self._prepared
-        moved = repository.changed_paths(self.git, prepared.commit, commit) if commit != prepared.commit else []
+        matters = commit != prepared.commit and (not is_there or self._is_furnished)
+        moved = repository.changed_paths(self.git, prepared.commit, commit) if matters else []
         unfit = worktrees.changes_every_file([*moved, *self._written]) or recipe.outdates_setup(prepared, moved)
         if self._spoiled or unfit or (moved and prepared.hook_ran):
             return False
         self._put_strays_aside()
-        execution_work.write_again(self.git, sorted(self._written))
         if not is_there:
             execution_work.move_files(self.git, self._files, commit)
+        if not is_there or commit == self._start:  # git does not record all of a file's mode, or its line ends
+            execution_work.write_again(self.git, sorted(filter(self._is_file, self._written)))
+            self._written = set()
         if commit != self._head:
             repository.set_ref(self.git, "HEAD", commit)
-        self._start, self._written = commit, set()
+        self._start = commit
         self._settle(commit, commit)
         return True
 
     def _settle(self, files: str, head: str) -> None:
         self.commit = self._files = files
-        self._head, self._written = head, set(filter(self._is_file, self._written))
+        self._head = head
         self._index = signature(self.workspace.git_directory / "index")
 
     def _take_stock(self) -> tuple[str, str]:
@@ -107,21 +118,24 @@ class Bench:
         git, own = self.git, self.workspace.git_directory
         if signature(own / "index") != self._index:
             changes.stop_assuming(git)
+            self._folders = None  # `git rm --cached` makes a file untracked where it is
             self._written.update(execution_work.staged(git, self._files))
         with ThreadPoolExecutor(1) as meanwhile:
             looking = meanwhile.submit(lambda: (execution_work.touched(git), execution_work.head(git)))
-            others = stamps(git.directory, execution_work.untracked(git), self._given.__contains__)
+            others = self._untracked()
+            strangers = [path for path, stamp in others.items() if stamp != self._given.get(path)]
+            new = execution_work.addable(git, strangers)
             touched, (self._head, tree, branch) = looking.result()
         for path, stamp in self._prepared.leftovers.items():
             if signature(self._at(path)) == stamp:
                 touched.pop(path, None)
-        strangers = [path for path, stamp in others.items() if stamp != self._given.get(path)]
         gone = [path for path, exists in touched.items() if not exists]
-        strangers += [path for path in gone if self._at(path).is_dir()]
-        new = execution_work.addable(git, strangers)
+        now_folders = [path for path in gone if self._at(path).is_dir()]
+        strangers += now_folders
+        new += execution_work.addable(git, now_folders)
         present = [path for path, exists in touched.items() if exists] + new
         self._files = execution_work.stage(git, present, gone)
-        self._written = {path for path in self._written.union(present).difference(gone) if self._is_file(path)}
+        self._written.update(present)
         self._strays = [*set(strangers).difference(new), *filter(None, map(os.path.dirname, gone))]
         self._spoiled |= (
             any(stamp not in (FOLDER, others.get(path)) for path, stamp in self._given.items())
@@ -136,15 +150,21 @@ class Bench:
         if not self._strays:
             return
         aside = self.workspace.git_directory / "minionry/left" / f"{slug(self._title)}-{os.urandom(3).hex()}"
-        for path in stamps(self.git.directory, execution_work.untracked(self.git), self._given.__contains__):
+        for path in self._untracked():
             if path not in self._given:
                 (aside / path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(self._at(path), aside / path)
         self._strays = []
 
+    def _untracked(self) -> dict[str, int]:
+        within = [*self._folders.suspects(), *self._furniture] if self._folders else None
+        return stamps(self.git.directory, execution_work.untracked(self.git, within), self._given.__contains__)
+
     def _is_file(self, path: str) -> bool:
-        with suppress(OSError):
-            return self._at(path).is_symlink() or self._at(path).is_file()
+        with suppress(OSError, RuntimeError):
+            file = self._at(path)
+            is_behind_a_link = file.parent.resolve() != self.git.directory.resolve() / os.path.dirname(path)
+            return not is_behind_a_link and (file.is_symlink() or file.is_file())
         return False
 
     def _at(self, path: str) -> Path:

@@ -9,7 +9,7 @@ from functools import cached_property
 from minionry.errors import MinionryError
 from minionry.git import changes, repository
 from minionry.git.run import Git
-from minionry.workflows.bench import Bench, keep
+from minionry.workflows.bench import Bench, attempt_ref
 from minionry.workflows.context import Context
 from minionry.workspaces.projects import Place
 from minionry.workspaces.recipe import Recipe
@@ -100,6 +100,7 @@ class Benches:
         git = Git(checkout, self._context.environment)
         place = Place(workspaces.projects.get(execution.project), git, None, checkout)
         workspace = workspaces.create(place, Start(commit, execution.setting.target), self._stem + secrets.token_hex(3))
+        workspaces.supply.pool(execution.project).lent.add(workspace.id)
         self._context.notes.update(dict.fromkeys(workspace.notes))
         tree = Tree.load(workspace.git_directory, workspaces.home.root)
         assert tree and tree.prepared
@@ -121,11 +122,14 @@ class Benches:
             _log.warning("cannot remove %s: %s", workspace.name, error.message)
             if self._workspaces.registry.find(None, workspace.id):
                 self._context.notes[f'workspace "{workspace.name}" stays: {error.message}'] = None
+        finally:
+            self._workspaces.supply.pool(workspace.project).lent.discard(workspace.id)
 
     def _free_branch(self, workspace: Workspace, is_sealed: bool) -> None:
         """A removed workspace leaves its branch behind if that has commits. Ours are on the execution's refs."""
         git, branch = self._workspaces.git(workspace), f"refs/heads/{workspace.branch}"
         if not is_sealed:
             files, title = changes.snapshot(git, workspace.git_directory), "Interrupted attempt"
-            keep(git, self._execution.refs, title, git.commit_privately(files, ["HEAD", branch], f"{title}\n"))
+            commit = git.commit_privately(files, ["HEAD", branch], f"{title}\n")
+            repository.set_ref(git, attempt_ref(self._execution.refs, title, commit), commit)
         repository.set_ref(git, branch, workspace.base)

@@ -27,6 +27,7 @@ _VERSION = "1"
 _QUEUE = "tasks"
 _ALIVE = ("ENQUEUED", "PENDING", "DELAYED")
 _LOOK_SECONDS = 2.0  # between looks for children that ended without a word
+_COURTESY_SECONDS = 0.05  # SQLite has one writer, and the next task's start is more urgent than this one's checkpoint
 _MOST_RECOVERIES = 10_000
 
 Find = Callable[[str, int], Awaitable[Run | None]]  # an execution's round, unless that has ended
@@ -202,4 +203,6 @@ async def _attempt(order: Order) -> Outcome:
     if (run := await _find(order["execution"], order["round"])) is None:
         return Outcome(task=order["task"], state=TaskState.SKIPPED.value, commit=None)
     record = await run.tasks.advance(order["task"], order["commits"])
+    if record.state.is_settled:
+        await asyncio.sleep(_COURTESY_SECONDS)
     return Outcome(task=record.number, state=record.state.value, commit=record.result)

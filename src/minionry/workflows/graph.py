@@ -41,15 +41,6 @@ class Graph:
             schedule.settle(started[0], completed=True)
         return order
 
-    def width(self) -> int:
-        """How many tasks would run at once if all took equally long."""
-        schedule, widest = Schedule(self, self.size), 0
-        while started := schedule.start():
-            widest = max(widest, len(started))
-            for task in started:
-                schedule.settle(task, completed=True)
-        return widest
-
     def heads(self, completed: Collection[int]) -> list[int]:
         """The completed tasks whose code no other completed one started from."""
         waited = {other for task in completed for other in self.waits[task]}

@@ -21,8 +21,11 @@ _MOST_SHOWN_BYTES = 100_000
 class Site(Protocol):
     git: Git  # at its top, with the environment for commands that run there
 
-    def seal(self, title: str) -> str | None:
-        """Record the files as they are. Returns their commit, where there is a repository."""
+    def seal(self, title: str, is_accepted: bool) -> str | None:
+        """Record the files as they are. Returns their commit, where there is a repository.
+
+        `is_accepted` says that nothing can fail them any more.
+        """
 
     def diff(self) -> str:
         """What the task had changed when it was last sealed."""
@@ -60,7 +63,7 @@ class PlainDirectory:
             write_atomically(memory, json.dumps(self._look()))
         self._before: dict[str, int] = json.loads(memory.read_bytes())
 
-    def seal(self, title: str) -> None:
+    def seal(self, title: str, is_accepted: bool) -> None:
         changed = (name for name, stamp in self._look().items() if stamp not in (FOLDER, self._before.get(name)))
         paths = ((name, self.git.directory / name) for name in sorted(changed))
         self._changed = [name for name, path in paths if path.is_file() and not path.is_symlink()]

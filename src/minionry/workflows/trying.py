@@ -53,7 +53,8 @@ class Try:
         attempt, task = self.attempt, self._task
         attempt.error = await self._run_worker(site)
         # From here on the result is a commit, which neither the check nor the reviewer can change.
-        attempt.commit = await asyncio.to_thread(site.seal, task.label)
+        is_accepted = not (attempt.error or task.check or task.is_reviewed)
+        attempt.commit = await asyncio.to_thread(site.seal, task.label, is_accepted)
         self._tell("worker-complete", phase=Phase.WORKER, message=attempt.error or "The worker has finished")
         if task.check and not attempt.error:
             attempt.error = await self._check(site)
@@ -116,8 +117,8 @@ class Try:
     async def _review(self, site: Site) -> str | None:
         task, attempt, setting = self._task, self.attempt, self._setting
         asked = task.instructions if self._agent == SHELL else prompts.instructions(task, self._brief.inputs)
-        prompt = prompts.for_reviewer(task, asked, self.output, await asyncio.to_thread(site.diff))
-        agent = casting.reviewer(setting, task) or ""
+        agent, tools = casting.reviewer(setting, task) or "", isinstance(site, Bench)
+        prompt = prompts.for_reviewer(task, asked, self.output, await asyncio.to_thread(site.diff), tools)
         with ExitStack() as files:
             if isinstance(site, Bench):
                 if task.check and attempt.commit:
@@ -126,7 +127,7 @@ class Try:
                 directory = self._directory(site)
             else:  # nothing could undo a change to the user's own directory
                 directory = files.enter_context(turns.empty_folder(self._context.services.workspaces.home))
-            role, tools = casting.reviewer_role(setting, task), isinstance(site, Bench)
+            role = casting.reviewer_role(setting, task)
             turn = turns.Turn(f"qc {task.id}", agent, role, directory, prompt, None, task.max_tool_calls, tools)
             opening = ("qc-start", {"phase": Phase.QC, "message": f"{agent} is reviewing"})
             reply, attempt.reviewer_id = await turns.take(self._context, turn, self._clock, self._tell, opening)

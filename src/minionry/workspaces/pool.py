@@ -58,6 +58,7 @@ class Surroundings:
 
 class Pool:
     def __init__(self, around: Surroundings) -> None:
+        self.lent: set[str] = set()  # the ids of trees that will soon be back, so a burst need not replace them
         self._around = around
         self._trees = around.trees
         self._changed = threading.Condition()
@@ -290,7 +291,8 @@ class Pool:
         if now - self._used > idle_seconds and not self._warmers:
             self._checkout, self._wanted, recipe = None, 0, None
         elif recipe:
-            self._wanted = max(recipe.config.spares, self._burst[0] if now - self._burst[1] < linger else 0)
+            burst = self._burst[0] if now - self._burst[1] < linger else 0
+            self._wanted = max(recipe.config.spares, burst - len(self.lent), min(burst, len(self._ready)))
         else:
             self._wanted = max(self._wanted, len(self._ready))
         slow = recipe and replace(recipe, git=replace(recipe.git, background=True))
