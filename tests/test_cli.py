@@ -31,6 +31,7 @@ def test_an_error_under_json_is_one_value_too(repo):
         ("workspace remove", "NAME"),
         ("run", "PROMPT"),
         ("run x --permissions some", "edits"),
+        ("terminal read t --history -5", "--history must"),
         ("minion new m --dir . --worktree", "exclude"),
     ],
 )
@@ -55,3 +56,8 @@ def test_a_deleted_current_directory_is_explained(repo, tmp_path):
     (tmp_path / "brief").mkdir()
     said = repo.user.at(tmp_path / "brief").sh("rmdir ../brief; minionry workspace list 2>&1", check=False)
     assert "no longer exists" in said
+
+
+@pytest.mark.parametrize("name", ["", "a/b?c"])
+def test_what_cannot_be_a_name_is_explained(repo, name):
+    assert "cannot be empty or hold a slash" in repo.fails("workspace", "path", name)

@@ -116,3 +116,31 @@ def test_a_resumed_turn_without_credentials_pauses_until_a_command_brings_them(u
     assert "not logged in" in shown and "minionry minion resume m" in shown and not (own_repo / "done.txt").exists()
     own_repo.ok("minion", "resume", "m", env={"KEY": "x"})
     eventually((own_repo / "done.txt").exists)
+
+
+def test_an_orphan_in_which_a_minion_starts_while_it_is_examined_stays(user, own_repo, tmp_path):
+    own_repo.configure("spares = 0", trust=False)
+    used, unused = own_repo.workspace("used"), own_repo.workspace("unused")
+    lose_database(user)
+    # git asks this program about changes, and so the examination of both waits here.
+    gate = f"touch {tmp_path}/asked-$(basename $PWD); until test -e {tmp_path}/go; do sleep 0.05; done; exit 1 #"
+    own_repo.git("config", "core.fsmonitor", f"test $PWD != {own_repo.path} || exit 1; {gate}")
+    own_repo.ok("up", "--no-browser")
+    eventually(lambda: all((tmp_path / f"asked-{each.path.name}").exists() for each in (used, unused)))
+    own_repo.ok("minion", "new", "m", "--agent", "shell", "--dir", used.path)
+    (tmp_path / "go").touch()
+    eventually(lambda: "unused" in names(own_repo, "trash", "list"))
+    own_repo.ok("minion", "send", "m", "true", "--wait")
+    assert names(own_repo, "workspace", "list") == ["used"]
+
+
+def test_one_tree_that_cannot_be_recovered_keeps_neither_the_daemon_nor_the_others_down(user, own_repo):
+    bad = own_repo.workspace("bad")
+    own_repo.workspace("good").write({"draft": "1"})
+    lose_database(user)
+    marker = Path(bad.made["git_directory"], "minionry/marker.json")
+    marker.write_text(marker.read_text().replace('"trunk"', '"\\udcff"'))
+    assert names(own_repo, "workspace", "list") == ["good"]
+    own_repo.ok("down")
+    assert f"cannot recover {marker.parents[1]}" in (user.home / "logs/daemon.log").read_text()
+    (user.home / "logs/daemon.log").unlink()

@@ -141,3 +141,12 @@ def test_the_log_rotates(user):
     user.at(user.root).ok("up")
     eventually((user.home / "logs/daemon.log.1").exists)
     assert (user.home / "logs/daemon.log").stat().st_size < 1000
+
+
+@pytest.mark.parametrize("damage", ["rm token", "echo other > token", "rm daemon.json"])
+def test_down_stops_a_daemon_that_can_no_longer_be_asked(user, damage):
+    here = user.at(user.root)
+    pid = here.json("status")["pid"]
+    user.at(user.home).sh(damage)
+    assert "Stopped" in here.ok("down").stdout
+    assert here.json("status")["pid"] != pid

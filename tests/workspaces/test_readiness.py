@@ -282,3 +282,30 @@ def test_on_btrfs_trees_share_their_blocks(user, own_repo, tmp_path):
         assert (trees[2] / "big0").read_bytes() == (own_repo / "big0").read_bytes()
         assert (trees[2] / "README.md").read_text() == "newer\n" and trees[2].git("status", "--porcelain") == ""
         user.close()
+
+
+@pytest.mark.parametrize(
+    "remedy",
+    ["echo key > src/.gitignore; git add src/.gitignore; git commit -qm r", "echo key > .git/info/exclude", None],
+)
+def test_following_the_note_about_a_file_that_was_not_copied_takes_effect(repo, remedy):
+    repo.write({".worktreeinclude": "key", "src/key": "secret"})
+    assert "not copied" in repo.ok("workspace", "new").stderr
+    repo.sh(remedy or "git add src/key; git commit -qm key")
+    work = repo.workspace()
+    assert (work / "src/key").read_text() == "secret" and work.made["notes"] == []
+
+
+def test_an_included_link_neither_dangles_nor_leads_into_the_checkout(repo):
+    repo.write({".worktreeinclude": ".env\nsources.log", "real.log": "secret"})
+    (repo / ".env").symlink_to("real.log")
+    (repo / "sources.log").symlink_to(repo / "src")
+    work = repo.workspace()
+    assert (work / ".env").read_text() == "secret" and (work / "sources.log").resolve() == work / "src"
+
+
+def test_init_copes_with_odd_manifests(shared_user, tmp_path):
+    repo = shared_user.repository(tmp_path / "odd")
+    repo.write({"pyproject.toml": "project = 1\ntool = 2", "requirements.txt": "pytest\r\n".encode("utf-16")})
+    repo.ok("init", "--yes")
+    assert "pytest" in (repo / ".minionry/config.toml").read_text()

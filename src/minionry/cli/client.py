@@ -45,7 +45,10 @@ def running_daemon(home: Home) -> Address | None:
                 published = json.load(file)
         with open(home.token) as file:
             return Address(published["url"], file.read().strip(), published["pid"])
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError) as error:
+        if error.filename == home.token:
+            message = f"{home.token} is gone, so nothing can speak to the daemon that is running"
+            raise MinionryError(message, "minionry down   (the next daemon makes a new token)") from error
         return None
     except OSError as error:
         raise MinionryError(f"cannot read {error.filename}: {error.strerror}", "check MINIONRY_HOME") from error
@@ -110,6 +113,9 @@ class Client:
         status, content = self.exchange(method, target, body, {})
         if status == 200:
             return content
+        steps = target.partition("?")[0].split("/")[1:]
+        if status in (307, 404, 405) and any(not step or "%2F" in step for step in steps):
+            raise MinionryError("a name or an id cannot be empty or hold a slash", "minionry status lists them all")
         try:
             refusal = json.loads(content)
             raise MinionryError(refusal["error"], refusal["hint"])

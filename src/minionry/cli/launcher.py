@@ -5,6 +5,8 @@ import json
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 from minionry.cli.client import Address, running_daemon
 from minionry.errors import MinionryError
@@ -20,6 +22,26 @@ def start_daemon(home: Home) -> Address:
     except OSError as error:
         hint = "set MINIONRY_HOME to a folder that you can write to"
         raise MinionryError(f"cannot use {error.filename or home.root}: {error.strerror}", hint) from error
+
+
+def signal_daemon(home: Home) -> bool:
+    """Stop a daemon that cannot be asked to, since its token or its address is gone. False if there is none."""
+    import psutil
+
+    lock = os.path.join(home.root, "daemon.lock")
+
+    def has_lock(process: psutil.Process) -> bool:
+        with suppress(psutil.Error, OSError):
+            return "minionry" in " ".join(process.cmdline()) and any(f.path == lock for f in process.open_files())
+        return False
+
+    daemons = list(filter(has_lock, psutil.process_iter()))
+    for daemon in daemons:
+        with suppress(psutil.Error):
+            daemon.terminate()
+    while any(map(has_lock, daemons)):
+        time.sleep(0.02)
+    return bool(daemons)
 
 
 def _start(home: Home) -> Address:

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from minionry.git import repository
-from minionry.git.run import Git
+from minionry.git import changes, repository
+from minionry.git.run import NO_HOOKS, Git, has_damaged_index, nul_ended
 
 _OBJECT_ID = re.compile(rb"\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
 # Indexes are read through git. A submodule's folder is a repository with objects of its own.
@@ -33,6 +33,29 @@ def pin(git: Git, git_directory: Path, ref: str, commits: list[str]) -> None:
     return repository.set_ref(git, ref, kept[0])
 
 
+def mend_index(git: Git, git_directory: Path) -> None:
+    """Make a restored index name no object that has been collected, since `git gc` would then fail for everyone.
+
+    These are git's own memos, which would cost every removal a process to pin: the trees of a commit that
+    was not made, and the sides of a conflict whose resolution changed nothing.
+    """
+    plain = (*NO_HOOKS, "-c", "core.splitIndex=false")
+    with changes.private_index(git, git_directory) as private:
+        if conflicts := _listing(private, "--unmerged"):
+            paths = nul_ended([path for _, path in conflicts])
+            private.run(*plain, "update-index", "--force-remove", "-z", "--stdin", stdin=paths)
+        private.attempt(*plain, "write-tree", "--missing-ok")
+    if sides := "".join(f"{about.split()[1]}\n" for about, _ in _listing(git, "--resolve-undo") if about[:2] != "16"):
+        found = git.with_variables(GIT_NO_LAZY_FETCH="1").run("cat-file", "--batch-check", stdin=sides)
+        if "missing" in found:
+            git.run(*NO_HOOKS, "update-index", "--clear-resolve-undo", "--force-write-index")
+
+
+def _listing(git: Git, option: str) -> list[list[str]]:
+    """Empty for a damaged index."""
+    return [line.split("\t", 1) for line in os.fsdecode(git.attempt("ls-files", "-z", option).stdout).split("\0")[:-1]]
+
+
 def _mentioned(git: Git, git_directory: Path) -> list[str]:
     """Object ids in HEAD's log, and in the files of an unfinished merge, rebase, cherry-pick or bisection."""
     found: list[bytes] = []
@@ -54,6 +77,9 @@ def _mentioned(git: Git, git_directory: Path) -> list[str]:
 
 def _in_index(git: Git, head: str) -> list[str]:
     """What is staged and not in `head`, the sides of each conflict, and the sides of those already resolved."""
-    staged = git.raw("diff-index", "--cached", "--raw", "-z", "--no-abbrev", "--no-renames", head, "--")
+    result = git.attempt("diff-index", "--cached", "--raw", "-z", "--no-abbrev", "--no-renames", head, "--")
+    if result.returncode and not has_damaged_index(result):  # which names nothing, and goes to the trash as it is
+        raise git.failure(result)
+    staged = result.stdout
     sides = git.raw("ls-files", "-z", "--unmerged", "--resolve-undo") if staged else b""
     return [name.decode() for name in _OBJECT_ID.findall(staged + sides) if name.strip(b"0")]

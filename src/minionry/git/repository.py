@@ -95,6 +95,13 @@ def is_on_a_branch(git: Git, commit: str, *also: str, except_below: str = "") ->
     return not git.run("rev-list", "-1", "--ignore-missing", commit, "--not", *others, "--")
 
 
+def is_held_elsewhere(git: Git, commit: str, branch: str | None) -> bool:
+    """Whether HEAD or a lasting ref other than this branch reaches the commit."""
+    passing = (f"refs/heads/{branch}", "refs/stash", "refs/minionry/trash/*", "refs/minionry/checkpoints/*")
+    others = (*(f"--exclude={pattern}" for pattern in passing), "--glob=refs/*", "HEAD")
+    return not git.run("rev-list", "-1", "--ignore-missing", commit, "--not", *others, "--")
+
+
 def fork_point(git: Git, base: str, target: str | None) -> str:
     """Where HEAD's own work starts: at `base`, or later if it has taken in newer commits of its target."""
     shared = merge_base(git, "HEAD", f"refs/heads/{target}") if target else None
@@ -128,6 +135,21 @@ def settings(git: Git, pattern: str, *source: str) -> dict[str, str]:
     """The configuration whose keys match the regular expression."""
     entries = git.fields("config", *source, "-z", "--get-regexp", pattern, tolerate=1)
     return {key: value if separator else "true" for key, separator, value in (e.partition("\n") for e in entries)}
+
+
+def branch_settings(git: Git, common_directory: Path, branch: str) -> list[tuple[str, str]]:
+    """The keys and values in the repository's section for a branch. Few have one, and only those cost a process."""
+    if os.fsencode(f'"{branch}"') not in (common_directory / "config").read_bytes():
+        return []
+    entries = git.fields("config", "--local", "-z", "--get-regexp", r"^branch\.", tolerate=1)
+    found = ((key.rpartition("."), value) for key, _, value in (entry.partition("\n") for entry in entries))
+    return [(key, value) for (section, _, key), value in found if section == f"branch.{branch}"]
+
+
+def replace_branch_settings(git: Git, branch: str, entries: list[tuple[str, str]]) -> None:
+    git.attempt("config", "--local", "--remove-section", f"branch.{branch}")
+    for key, value in entries:
+        git.run("config", "--local", "--add", "--", f"branch.{branch}.{key}", value)
 
 
 def create_ref(git: Git, ref: str, commit: str) -> None:

@@ -1,6 +1,7 @@
 """The one gateway to the user's git."""
 
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass, replace
@@ -29,9 +30,11 @@ class Git:
     directory: Path
     environment: Environment
     background: bool = False
+    in_git_directory: bool = False  # one that we know, which safe.bareRepository need not guard against
+    umask: int = -1  # the daemon's own, unless a tree is being made again as it once was
 
     def at(self, directory: Path) -> "Git":
-        return replace(self, directory=directory)
+        return replace(self, directory=directory, in_git_directory=False)
 
     def with_variables(self, **variables: str) -> "Git":
         return replace(self, environment={**self.environment, **variables})
@@ -39,7 +42,8 @@ class Git:
     def command(self, *arguments: str) -> list[str]:
         # -C instead of a working directory: a hung mount then blocks git, and not the start of the process.
         priority = LOW_PRIORITY if self.background else ()
-        return [*priority, "git", "--no-optional-locks", "-C", str(self.directory), *arguments]
+        known = ("-c", "safe.bareRepository=all") if self.in_git_directory else ()
+        return [*priority, "git", "--no-optional-locks", "-C", str(self.directory), *known, *arguments]
 
     def attempt(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
         try:
@@ -49,6 +53,7 @@ class Git:
                 stdin=None if stdin else subprocess.DEVNULL,
                 capture_output=True,
                 env={**self.environment, "LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"},
+                umask=self.umask,
             )
         except FileNotFoundError as error:
             raise MinionryError("git is not installed", _INSTALL_HINT) from error
@@ -86,17 +91,25 @@ class Git:
 
     def failure(self, result: subprocess.CompletedProcess[bytes]) -> MinionryError:
         said = result.stderr.decode(errors="replace").strip()
-        # A checkout does not say why it could not write a file.
-        cramped = "unable to write" in said and shutil.disk_usage(self.directory).free < 10**9
+        # Neither a checkout nor a ref update says why it could not write a file.
+        cramped = re.search("(unable to|couldn't) write", said) and shutil.disk_usage(self.directory).free < 10**9
         if cramped or any(why in said for why in ("No space left on device", "quota exceeded", "Out of diskspace")):
             return disk_full(self.directory)
         lines = said.splitlines() or [f"exit status {result.returncode}"]
-        denied = "Permission denied" in said or "Read-only file system" in said or "insufficient permission" in said
-        return MinionryError(
-            f"git {'has no permission to write' if denied else 'failed'} in {self.directory}: "
-            + "\n".join(lines[-12:]),
-            "give your user write access there" if denied else "correct what git reports, then try again",
-        )
+        what, hint = "failed", "correct what git reports, then try again"
+        if re.search(r'open\(".*"\): Permission denied', said):
+            what, hint = "has no permission to read a file", "make it readable, or have git ignore it"
+        elif re.search("Permission denied(?! \\()|Read-only file system|insufficient permission", said):
+            what, hint = "has no permission to write", "give your user write access there"
+        elif has_damaged_index(result):
+            hint = (
+                'there, make a new index, which unstages everything: rm "$(git rev-parse --git-path index)"; git reset'
+            )
+        return MinionryError(f"git {what} in {self.directory}: " + "\n".join(lines[-12:]), hint)
+
+
+def has_damaged_index(result: subprocess.CompletedProcess[bytes]) -> bool:
+    return bool(re.search(rb"index file (corrupt|smaller than expected)|unknown index entry format", result.stderr))
 
 
 def disk_full(path: Path | str) -> MinionryError:

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from minionry.files import delete_folder, scrap_in
-from minionry.git import repository
 from minionry.git.run import NO_HOOKS, Git
 
 # The index of a spare must stand alone, because it is kept and reused; and a spare needs no watcher process.
@@ -18,6 +17,8 @@ _PLAIN = (*NO_HOOKS, "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false"
 _INDEX_ENTRY = re.compile(
     r"([^\0]+)\0  ctime: (\d+):(\d+)\n  mtime: (\d+):(\d+)\n  dev: \d+\tino: (\d+)\n.*\n  size: (\d+)\t.*\n"
 )
+
+_NO_BRANCH = "detached HEAD"
 
 _checkouts: set[Path] = set()  # under way
 _locks: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
@@ -68,6 +69,15 @@ def git_directory_of(path: Path) -> Path | None:
     if not text.startswith("gitdir: "):
         return None
     return Path(os.path.normpath(path / text.removeprefix("gitdir: ").rstrip("\r\n")))
+
+
+def path_of(git_directory: Path) -> Path | None:
+    """Where git has a linked worktree registered."""
+    try:
+        text = os.fsdecode((git_directory / "gitdir").read_bytes())
+    except OSError:
+        return None
+    return Path(os.path.normpath(git_directory / text.rstrip("\r\n"))).parent
 
 
 def link(path: Path, git_directory: Path | str) -> None:
@@ -140,9 +150,22 @@ def detach_head(git: Git, commit: str) -> None:
     git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", commit)
 
 
+def unfinished_on(git_directory: Path) -> dict[Path, str]:
+    """The files that say which branch an unfinished rebase or bisection returns to, and that branch."""
+    files = (git_directory / name for name in ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"))
+    texts = {file: os.fsdecode(file.read_bytes()).strip() for file in files if file.is_file()}
+    return {file: text.removeprefix("refs/heads/") for file, text in texts.items() if text != _NO_BRANCH}
+
+
+def return_to(file: Path, branch: str | None) -> None:
+    """Change one of `unfinished_on`. Only a rebase can do without a branch."""
+    text = branch if file.name == "BISECT_START" else f"refs/heads/{branch}" if branch else _NO_BRANCH
+    file.write_bytes(os.fsencode(f"{text}\n"))
+
+
 def recreate(git: Git, git_directory: Path, path: Path) -> None:
     """Give a registered worktree whose folder is gone a new one, with the files of its index."""
-    path.mkdir(parents=True)
+    path.mkdir(parents=True, exist_ok=True)
     link(path, git_directory)
     git.at(path).run(*NO_HOOKS, "checkout-index", "--all")
 
@@ -152,28 +175,6 @@ def post_checkout_command(git: Git, old: str | None, new: str) -> list[str]:
 
 
 def fill_submodules(git: Git, common_directory: Path, donor: Git) -> None:
-    """Check out every submodule, cloned from the donor's copy where there is one, which needs no network."""
-    if not (git.directory / ".gitmodules").is_file():
-        return
-    listed = repository.settings(git, r"^submodule\..*\.path$", "--file", ".gitmodules")
-    for key, path in listed.items():
-        literal, here, theirs = f":(literal){path}", git.at(git.directory / path), donor.at(donor.directory / path)
-        mode, _, wanted = git.run("ls-files", "--format=%(objectmode) %(objectname)", "--", literal).partition(" ")
-        if mode != "160000" or not here.directory.is_dir():
-            continue
-        url_key = key.removesuffix("path") + "url"
-        with repository_lock(common_directory):
-            git.run("submodule", "--quiet", "init", "--", literal)
-        update = ("submodule", "--quiet", "update", "--force", "--", literal)
-        if (theirs.directory / ".git").exists():
-            if not (here.directory / ".git").exists():
-                local = git.with_variables(MINIONRY_DONOR=str(theirs.directory))
-                local.attempt(f"--config-env={url_key}=MINIONRY_DONOR", "-c", "protocol.file.allow=always", *update)
-            if (here.directory / ".git").exists():
-                here.run("config", "remote.origin.url", git.run("config", "--get", url_key))
-                fetch = ("fetch", "--quiet", "--no-recurse-submodules", str(theirs.directory))
-                here.attempt(*fetch, "--prune", "+refs/remotes/origin/*:refs/remotes/origin/*")
-                here.attempt(*fetch, f"+{wanted}:refs/minionry/wanted")  # git asks the remote for what no ref has
-        git.run(*update)
-        if (here.directory / ".git").exists():
-            fill_submodules(here, here.directory, theirs)
+    from minionry.git import submodules
+
+    submodules.fill(git, common_directory, donor)

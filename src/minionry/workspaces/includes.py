@@ -51,21 +51,26 @@ class Includes:
         self._spec = GitIgnoreSpec.from_lines([])
         self._listings: dict[str, _Listing] = {}
         self._last: tuple[object, Included] | None = None
+        self._index: int | None = None  # its signature, while there is a note that committing would answer
 
-    def find(self, git: Git, hooks_path: str | None) -> Included:
+    def find(self, git: Git, hooks_path: str | None, rules: list[Path], index: Path) -> Included:
+        """`rules` are the ignore files outside the checkout."""
         self._read_patterns()
         notes: list[str] = []
         paths = [*AGENT_SETTINGS, *self._matches(notes), *self._hooks(hooks_path)]
         found = {path: sign for path in paths if (sign := signature(self._checkout / path)) is not None}
         if not found and not notes:
             return Included({}, [])
-        key = (found, notes, signature(self._checkout / ".gitignore"))
-        if self._last is None or self._last[0] != key:
+        folders = {above for folder in set(map(os.path.dirname, found)) for above in Path(folder, "_").parents}
+        rules = [*rules, *(self._checkout / folder / ".gitignore" for folder in folders)]
+        key, tracked_now = (found, notes, {path: signature(path) for path in rules}), signature(index)
+        if self._last is None or self._last[0] != key or self._index not in (None, tracked_now):
             reachable = [path for path in found if _is_plain_route(self._checkout, path)]
             ignored = repository.ignored(git, reachable)
             tracked = set(git.fields("ls-files", "-z")) if len(ignored) < len(reachable) else set()
             loose = [path for path in reachable if path not in ignored and path not in tracked]
             files = {path: self._signature(path) for path in reachable if path in ignored}
+            self._index = tracked_now if loose else None
             self._last = key, Included(files, notes + _not_ignored(loose))
         # A link's own signature does not change with the file that it points to.
         return Included({path: self._signature(path) for path in self._last[1].files}, self._last[1].notes)
@@ -132,17 +137,16 @@ class Includes:
 
 def copy_in(git: Git, checkout: Path, paths: list[str]) -> tuple[list[str], list[str]]:
     """Copy files to git's directory, over nothing that is there. Returns those that were copied, and notes."""
-    copied = []
-    for path in paths:
+    copied, notes = [], []
+    for path in sorted(paths, key=lambda path: (checkout / path).is_symlink()):  # a link after what it may point to
         source, destination = checkout / path, git.directory / path
         if os.path.lexists(destination) or not _is_plain_route(git.directory, path):
             continue
         destination.parent.mkdir(parents=True, exist_ok=True)
-        link = os.readlink(source) if source.is_symlink() else None
-        if link and not os.path.isabs(link) and (source.parent / link).resolve().is_relative_to(checkout):
+        if link := _link_for(checkout, git.directory, path):
             destination.symlink_to(link)
-        elif link and not source.is_file():
-            destination.symlink_to(source.resolve())
+            if source.exists() and not destination.exists():
+                notes.append(f"{path} is a link to {link}, which the workspace lacks: list that in {PATTERNS_FILE}")
         else:
             shutil.copy2(source, destination)
         copied.append(path)
@@ -150,7 +154,25 @@ def copy_in(git: Git, checkout: Path, paths: list[str]) -> tuple[list[str], list
     ignored = repository.ignored(git, copied)
     exposed = [path for path in copied if path not in ignored]
     take_out(git.directory, exposed)
-    return [path for path in copied if path in ignored], _not_ignored(exposed)
+    return [path for path in copied if path in ignored], notes + _not_ignored(exposed)
+
+
+def _link_for(checkout: Path, tree: Path, path: str) -> str | None:
+    """The link that stands for an included file in a tree, and never leads to the checkout. None means a copy."""
+    source = checkout / path
+    if not source.is_symlink():
+        return None
+    link, target = os.readlink(source), Path(os.path.realpath(source))
+    if not target.is_relative_to(checkout):
+        return None if source.is_file() else str(target)
+    own = tree / target.relative_to(checkout)
+    if source.is_file() and (os.path.isabs(link) or not own.is_file()):
+        return None
+    return (
+        link
+        if os.path.realpath((tree / path).parent / link) == str(own)
+        else os.path.relpath(own, (tree / path).parent)
+    )
 
 
 def take_out(tree: Path, paths: list[str]) -> None:

@@ -18,7 +18,7 @@ from minionry.store import tables
 from minionry.store.database import Store
 from minionry.store.grants import Grant, Grants
 from minionry.workspaces.directories import check_directory
-from minionry.workspaces.records import Project, Tree
+from minionry.workspaces.records import Project, Tree, is_id
 
 COMMANDS = ("setup", "teardown", "check")
 
@@ -31,9 +31,13 @@ class Place:
     git: Git  # in the request's directory, with the environment for child processes
     location: Location | None
     checkout: Path  # the user's checkout: from inside a workspace, that workspace's own
+    removed: str | None = None  # the workspace in the trash that holds the directory: it only says which project
 
     @property
     def directory(self) -> Path:
+        if self.removed:
+            hint = f"minionry workspace restore {self.removed}   (or cd to your project)"
+            raise MinionryError(f'this directory belongs to workspace "{self.removed}", which is in the trash', hint)
         return self.git.directory
 
     @property
@@ -88,12 +92,16 @@ class Projects:
     def git(self, project_id: str, directory: Path | None = None) -> Git:
         """git in one of the project's directories; by default, in its common git directory."""
         project = self._known[project_id]
-        return Git(directory or project.git_directory or project.path, self.environment(project_id))
+        directory = directory or project.git_directory or project.path
+        return Git(directory, self.environment(project_id), in_git_directory=directory == project.git_directory)
 
     def open(self, path: str, environment: Environment | None = None, repositories_only: bool = False) -> Place:
         """The project that holds a path. The environment is a CLI command's, and is kept only in memory."""
         cleaned = None if environment is None else {**clean_environment(environment), TAG: self._own[TAG]}
         directory = check_directory(path, home=(cleaned or self._own).get("HOME"), writable=False)
+        if removed := self._in_the_trash(directory):
+            project = self._known[removed[0]]
+            return Place(project, Git(directory, cleaned or self._own), None, project.path, removed[1])
         location = locate(Git(directory, cleaned or self._own))
         if repositories_only and location is None:
             raise MinionryError(f"{directory} is not in a git repository", "git init", Fault.INVALID)
@@ -104,6 +112,15 @@ class Projects:
         if cleaned is not None:
             self._environments[project.id] = cleaned
         return Place(project, Git(directory, self.environment(project.id)), location, checkout)
+
+    def _in_the_trash(self, directory: Path) -> tuple[str, str] | None:
+        """The project and the name of the entry. A shell that was in a workspace follows its folder there."""
+        for folder in (directory, *directory.parents):
+            if folder.name == "tree" and is_id(folder.parent.name):
+                query = select(tables.trash.c.project, tables.trash.c.name)
+                for project, name in self._store.rows(query.where(tables.trash.c.id == folder.parent.name)):
+                    return project, name
+        return None
 
     def register(self, checkout: Path, git_directory: Path | None) -> Project:
         # The id follows from the path, so markers and the trash still name their project if the database is lost.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from minionry.config import PROJECT_CONFIG, read_user_file
+from minionry.config import PROJECT_CONFIG
 from minionry.git import repository
 from minionry.git.run import Git
 from minionry.workspaces.includes import PATTERNS_FILE
@@ -65,17 +65,32 @@ def write(top: Path, proposal: Proposal) -> None:
                 file.write(text)
 
 
+def _text(path: Path) -> str:
+    """A proposal only searches these files for words, so one that is odd is no reason to refuse."""
+    try:
+        content = path.read_bytes() if path.is_file() else b""
+    except OSError:
+        return ""
+    return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+
+
+def _table(document: object, *keys: str) -> dict[str, object]:
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document if isinstance(document, dict) else {}
+
+
 def _python(top: Path) -> _Commands | None:
-    text = read_user_file(top / "pyproject.toml")
+    text = _text(top / "pyproject.toml")
     try:
         project = tomllib.loads(text)
     except tomllib.TOMLDecodeError:
         project = {}
     requirements = sorted(path.name for path in top.glob("*requirements*.txt") if re.fullmatch(r"[\w.-]+", path.name))
-    extras = [name for name in _DEVELOPMENT if name in project.get("project", {}).get("optional-dependencies", {})]
-    mentions = text + "".join(read_user_file(top / name) for name in (*requirements, "setup.cfg", "setup.py"))
+    extras = [name for name in _DEVELOPMENT if name in _table(project, "project", "optional-dependencies")]
+    mentions = text + "".join(_text(top / name) for name in (*requirements, "setup.cfg", "setup.py"))
     tests = "pytest -q" if "pytest" in mentions else "unittest discover" if any(top.glob("test*")) else None
-    if (top / "uv.lock").exists() or "uv" in project.get("tool", {}):
+    if (top / "uv.lock").exists() or "uv" in _table(project, "tool"):
         frozen = " --frozen" if (top / "uv.lock").exists() else ""
         sync = f"uv sync{frozen}" + "".join(f" --extra {name}" for name in extras)
         return _Commands("uv", [sync], [f"uv run --no-sync python -m {tests}"] if tests else [])
@@ -91,7 +106,7 @@ def _python(top: Path) -> _Commands | None:
 def _node(top: Path) -> _Commands | None:
     if not (top / "package.json").exists():
         return None
-    text = read_user_file(top / "package.json")
+    text = _text(top / "package.json")
     has_tests = re.search(r'"test"\s*:\s*"', text) and "no test specified" not in text
     if (top / "pnpm-lock.yaml").exists():
         kind, setup = "pnpm", "pnpm install --frozen-lockfile"

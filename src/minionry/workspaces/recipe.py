@@ -15,10 +15,11 @@ from minionry.files import write_atomically
 from minionry.git import repository, worktrees
 from minionry.git.run import Git
 from minionry.workspaces.includes import AGENT_SETTINGS, Included, Includes
-from minionry.workspaces.records import BRANCH_PREFIX, Layout, Preparation
+from minionry.workspaces.records import BRANCH_PREFIX, NEARBY_TRASH, Layout, Preparation, is_id
 
 _SETTINGS = (
-    r"^(core\.(autocrlf|eol|symlinks|attributesfile|sparsecheckout|sparsecheckoutcone|hookspath)$|filter\.|hook\.)"
+    r"^(core\.(autocrlf|eol|symlinks|attributesfile|sparsecheckout|sparsecheckoutcone|hookspath|excludesfile)$"
+    r"|filter\.|hook\.)"
 )
 _DEFAULTS = {"core.autocrlf": "false", "core.eol": "native", "core.symlinks": "true"}
 
@@ -86,6 +87,7 @@ def make_recipe(
     checkout = git.directory
     found = repository.settings(git, _SETTINGS)
     hooks_path = found.pop("core.hookspath", None)
+    rules = [common_directory / "info/exclude", _personal_file(git, found.pop("core.excludesfile", None), "ignore")]
     hook = "".join(f"{key}={found.pop(key)}\n" for key in list(found) if key.startswith("hook."))
     if os.access(hook_file := _hook_file(common_directory, checkout, hooks_path), os.X_OK):
         hook += _text(hook_file) or "a program"
@@ -99,7 +101,8 @@ def make_recipe(
         attributes=_text(common_directory / "info/attributes"),
         skip_lfs=config.skip_lfs,
     )
-    included = includes.find(git, hooks_path) if (checkout / ".git").exists() else Included({}, [])
+    index = checkout_git_directory(checkout, common_directory) / "index"
+    included = includes.find(git, hooks_path, rules, index) if (checkout / ".git").exists() else Included({}, [])
     digest = hashlib.sha256(hook.encode(errors="replace")).hexdigest()[:16] if hook else ""
     return Recipe(git, common_directory, checkout, commit, config, layout, included, digest, hooks_path)
 
@@ -116,11 +119,13 @@ def make_root(recipe: Recipe) -> None:
     """Create the folder for worktrees. Inside the checkout it ignores itself, and so must hold nothing else."""
     root, marker = recipe.layout.root, recipe.layout.root / ".gitignore"
     inside = root.is_relative_to(recipe.checkout) and not root.is_relative_to(recipe.common_directory)
+    root.mkdir(parents=True, exist_ok=True)
+    if not inside or "*" in _text(marker).split():
+        return
     with worktrees.repository_lock(recipe.common_directory):
-        root.mkdir(parents=True, exist_ok=True)
-        if not inside or "*" in _text(marker).split():
+        if "*" in _text(marker).split():
             return
-        if not any(root.iterdir()):
+        if all(map(_is_ours, root.iterdir())):  # `git clean` deletes the marker, and leaves the worktrees
             write_atomically(marker, "# Minionry's worktrees\n*\n")
         elif root == recipe.checkout or not repository.ignored(recipe.git, [str(root.relative_to(recipe.checkout))]):
             raise MinionryError(
@@ -128,6 +133,19 @@ def make_root(recipe: Recipe) -> None:
                 f'in {PROJECT_CONFIG}, name a folder of its own, such as ".minionry/worktrees"',
                 Fault.INVALID,
             )
+
+
+def _is_ours(path: Path) -> bool:
+    named = path.name in (NEARBY_TRASH, "..gitignore.new") or path.name.startswith((".minionry-scrap-", ".seed-"))
+    return named or (is_id(path.name) and path.is_dir())
+
+
+def _personal_file(git: Git, configured: str | None, name: str) -> Path:
+    """Where git finds the user's own ignore rules or attributes."""
+    home = git.environment.get("HOME", "/")
+    if configured is None:
+        return Path(git.environment.get("XDG_CONFIG_HOME") or f"{home}/.config", "git", name)
+    return git.directory / re.sub("^~(?=/)", lambda _: home, configured)
 
 
 def _hook_file(common_directory: Path, tree: Path, hooks_path: str | None) -> Path:

@@ -12,6 +12,8 @@ from minionry.errors import Fault, MinionryError
 from minionry.files import write_atomically
 
 BRANCH_PREFIX = "minionry/"
+NEARBY_TRASH = ".trash"  # beside the worktrees
+REPOSITORY_TRASH = "minionry-trash"  # in the common git directory
 _NAME = re.compile(r"\w(?:[\w-]|\.(?=[\w-])){0,63}(?<!\.lock)")
 
 

@@ -1,7 +1,6 @@
 """Making the records agree with the disk and with git again, after a crash or the loss of the database."""
 
 import logging
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,12 +11,12 @@ from minionry.config import project_config
 from minionry.errors import MinionryError
 from minionry.files import delete_folder, is_abandoned_scrap
 from minionry.git import worktrees
-from minionry.workspaces import delta, removal, restoring
+from minionry.workspaces import delta, moving, removal, restoring
 from minionry.workspaces.directories import patiently
 from minionry.workspaces.recipe import worktrees_root
-from minionry.workspaces.records import Project, Tree, is_id, lock_reason
+from minionry.workspaces.records import NEARBY_TRASH, REPOSITORY_TRASH, Project, Tree, is_id, lock_reason
 from minionry.workspaces.service import Workspaces
-from minionry.workspaces.trash import NEARBY_TRASH, Entry
+from minionry.workspaces.trash import Entry
 
 _log = logging.getLogger(__name__)
 _Arguments = TypeVarTuple("_Arguments")
@@ -31,9 +30,11 @@ def recover(workspaces: Workspaces) -> None:
     for path in _inside(Path(home.worktrees)):
         git_directory = None if path in known else worktrees.git_directory_of(path)
         if git_directory and (tree := Tree.load(git_directory, home.root)):
-            checkout = tree.prepared.checkout if tree.prepared else git_directory.parents[2]
-            projects.register(checkout, git_directory.parents[1])
-    _recover_trash(workspaces, Path(home.trash))
+            with _logged(path):
+                checkout = tree.prepared.checkout if tree.prepared else git_directory.parents[2]
+                projects.register(checkout, git_directory.parents[1])
+    with _logged(Path(home.trash)):
+        _recover_trash(workspaces, Path(home.trash))
     _sweep(Path(home.worktrees))
     for project in projects.all():
         recover_project(workspaces, project)
@@ -46,6 +47,9 @@ def recover_project(workspaces: Workspaces, project: Project) -> None:
     with _logged(project.path):
         if not patiently(common, common.is_dir):
             return
+        with _logged(common):
+            moving.take_over_trash(workspaces, project, common)
+        _recover_trash(workspaces, common / REPOSITORY_TRASH, project.id)
         roots = {row.folder.parent.parent for row in workspaces.trash.rows(project.id)}
         roots.update(w.path.parent for w in workspaces.registry.all(project.id) if not w.adopted)
         with suppress(MinionryError):
@@ -69,20 +73,22 @@ def _recover_tree(workspaces: Workspaces, project: Project, git_directory: Path)
     tree = Tree.load(git_directory, home) or _unmarked(home, git_directory, workspaces.home.worktrees)
     if tree is None:
         return
+    was_listed = workspaces.registry.find(None, tree.id) is not None
     if tree.git_directory != git_directory:
-        # The repository was copied or moved. The tree is this one's only if `git worktree repair` has said so.
-        if worktrees.git_directory_of(tree.path) != git_directory:
+        tree = moving.take_over_tree(workspaces, project, tree, git_directory)
+        if tree is None:
             return
-        tree = tree.but(git_directory=git_directory)
     if tree.workspace:
         if not tree.path.exists() and not tree.path.parent.exists():
             return  # its disk may only be unmounted
+        workspaces.registry.note_unused(tree.id)
         workspaces.keep(project.id, tree)
-        _in_background(git_directory, _drop_if_empty, workspaces, tree)
+        if not was_listed:
+            _in_background(git_directory, _drop_if_empty, workspaces, tree)
     elif tree.prepared:
         pool = workspaces.supply.pool(project.id)
         pool.resume(tree.prepared.checkout, (tree.private / "marker.json").stat().st_mtime)
-        pool.give(tree.save() if Tree.load(git_directory, home) != tree else tree)
+        pool.give(tree)
     else:
         _in_background(git_directory, workspaces.trees.destroy, tree, workspaces.projects.git(project.id))
 
@@ -93,20 +99,19 @@ def _unmarked(home: str, git_directory: Path, default_root: str) -> Tree | None:
     with suppress(OSError):
         is_ours = (git_directory / "locked").read_text().strip() == lock_reason(home, tree_id)
         if is_ours and not (git_directory / "index").exists() and not (git_directory / "minionry/marker.json").exists():
-            path = Path(default_root, tree_id)
-            with suppress(OSError):
-                path = Path(os.path.normpath(git_directory / (git_directory / "gitdir").read_text().strip())).parent
+            path = worktrees.path_of(git_directory) or Path(default_root, tree_id)
             if path.name == tree_id and {inner.name for inner in _inside(path)} <= {".git"}:
                 return Tree(home=home, id=tree_id, path=path, git_directory=git_directory)
     return None
 
 
 def _drop_if_empty(workspaces: Workspaces, tree: Tree) -> None:
-    """An orphan stays listed if it holds any work. Otherwise it leaves as every workspace does."""
+    """An orphan stays if it holds any work, or if somebody has come to it. Else it leaves as every workspace does."""
     workspace = workspaces.registry.get(None, tree.id)
     if removal.is_untouched(workspaces.git(workspace), tree) and not removal.holds_unlanded_work(workspaces, workspace):
-        with workspaces.registry.closing(workspace):
-            removal.remove(workspaces, workspace)
+        with workspaces.registry.closing_if_unused(workspace) as unused:
+            if unused:
+                removal.remove(workspaces, workspace)
 
 
 def _recover_trash(workspaces: Workspaces, root: Path, project: str | None = None) -> None:
@@ -174,3 +179,5 @@ def _logged(subject: Path) -> Iterator[None]:
         yield
     except (MinionryError, OSError) as error:
         _log.warning("cannot recover %s: %s", subject, error)
+    except Exception:
+        _log.exception("cannot recover %s", subject)

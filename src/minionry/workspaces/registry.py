@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sqlalchemy import select
@@ -25,6 +25,7 @@ class Registry:
         self._live = {w.path: w for w in store.records(Workspace, select(_table).order_by(_table.c.created))}
         self._promised: dict[tuple[str, str], list[int]] = {}
         self._closing: set[str] = set()
+        self._unused: set[str] = set()
 
     def all(self, project: str | None = None) -> list[Workspace]:
         with self._lock:
@@ -107,7 +108,23 @@ class Registry:
         finally:
             self._closing.discard(workspace.id)
 
+    def note_unused(self, workspace_id: str) -> None:
+        """Before an orphan is listed. It counts as unused until something asks to start there."""
+        self._unused.add(workspace_id)
+
+    @contextmanager
+    def closing_if_unused(self, workspace: Workspace) -> Iterator[bool]:
+        with ExitStack() as held:
+            with self._lock:
+                if unused := workspace.id in self._unused:
+                    held.enter_context(self.closing(workspace))
+            yield unused
+
     def require_open(self, workspace: Workspace) -> None:
-        if workspace.id in self._closing or workspace.path not in self._live:
+        """Whatever starts in a workspace asks this first."""
+        with self._lock:
+            self._unused.discard(workspace.id)
+            is_open = workspace.id not in self._closing and workspace.path in self._live
+        if not is_open:
             hint = f"when that is done, undo it with: minionry workspace restore {workspace.name}"
             raise MinionryError(f'workspace "{workspace.name}" is being removed', hint)

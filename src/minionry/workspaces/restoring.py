@@ -2,13 +2,14 @@
 
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from minionry.config import ProjectConfig
 from minionry.errors import Fault, MinionryError
 from minionry.files import delete_folder, move_folder
-from minionry.git import repository, worktrees
+from minionry.git import pins, repository, worktrees
 from minionry.git.run import Git
 from minionry.workspaces import delta, includes
 from minionry.workspaces.recipe import make_recipe
@@ -37,12 +38,26 @@ def restore(workspaces: Workspaces, folder: Path) -> NotedWorkspace:
             if tree := Tree.load(old.git_directory, entry.home):
                 tree.but(workspace=workspace).save()
             workspaces.registry.add(workspace, "workspace.restored")
+        except MinionryError:
+            _call_off(entry, folder)
+            raise
         finally:
             workspaces.registry.release(old.project, workspace.name)
         workspaces.trash.forget(folder, entry)
     if workspace.name != old.name:
         notes.append(f'restored as "{workspace.name}", since "{old.name}" or its branch has been put to other use')
     return NotedWorkspace.of(workspace, notes)
+
+
+def _call_off(entry: Entry, folder: Path) -> None:
+    """A refusal that left everything in the trash is no restore for the next daemon to finish."""
+    workspace = entry.workspace
+    has_begun = (
+        workspace.git_directory.exists() or worktrees.git_directory_of(workspace.path) == workspace.git_directory
+    )
+    if not has_begun and not (folder / "rebuilt").exists():
+        with suppress(OSError):
+            entry.model_copy(update={"restoring": None}).save(folder)
 
 
 def _reserve(workspaces: Workspaces, git: Git, entry: Entry) -> Workspace:
@@ -76,6 +91,8 @@ def _restore_files(workspaces: Workspaces, entry: Entry, folder: Path) -> list[s
         _require_vacant(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         (folder / "tree").rename(path)
+    elif worktrees.git_directory_of(path) != entry.workspace.git_directory:
+        _require_vacant(path)
     return notes
 
 
@@ -89,7 +106,10 @@ def _rebuild(workspaces: Workspaces, entry: Entry, folder: Path) -> list[str]:
     if unfinished and unfinished.workspace is None:
         workspaces.trees.destroy(unfinished, git)
     _require_vacant(workspace.path)
-    config = ProjectConfig(setup=before.setup)  # the text that the user approved for this tree
+    config, notes = ProjectConfig(setup=before.setup), []
+    if workspaces.projects.untrusted(workspace.project, config):
+        notes.append(f"what setup had made is missing, since its command is no longer approved: {before.setup}")
+        config = ProjectConfig()
     lister = workspaces.supply.includes(checkout)
     recipe = make_recipe(git, entry.common_directory, before.sealed, config, before.layout.root, lister)
     layout = before.layout.model_copy(update={"settings": before.layout.settings | {"core.sparsecheckout": "false"}})
@@ -104,15 +124,19 @@ def _rebuild(workspaces: Workspaces, entry: Entry, folder: Path) -> list[str]:
         prepared = tree.prepared.model_copy(update={"copied": before.copied, "teardown": before.teardown})
         marker.but(prepared=prepared).save(folder / "git")
     tree.path.rename(folder / "rebuilt")
-    return tree.prepared.notes
+    return notes + tree.prepared.notes
 
 
 def _restore_git(git: Git, entry: Entry, workspace: Workspace, folder: Path) -> list[str]:
     notes = []
     known = repository.branches(git, workspace.branch, entry.head_branch)
     if workspace.branch and entry.tip and workspace.branch not in known:
+        if entry.branch_settings:
+            with worktrees.repository_lock(entry.common_directory):
+                repository.replace_branch_settings(git, workspace.branch, entry.branch_settings)
         repository.create_ref(git, f"refs/heads/{workspace.branch}", entry.tip)
     if (folder / "git").exists():
+        notes += _redirect_unfinished(git, entry, workspace, folder / "git")
         workspace.git_directory.parent.mkdir(exist_ok=True)
         move_folder(folder / "git", workspace.git_directory)
 
@@ -128,14 +152,34 @@ def _restore_git(git: Git, entry: Entry, workspace: Workspace, folder: Path) -> 
             worktrees.detach_head(own, entry.head)
             notes.append(f"HEAD is detached, since the branch {entry.head_branch} has moved on or is in use")
 
-    if not workspace.path.exists():
+    if _is_vacant(workspace.path):
         worktrees.recreate(git, workspace.git_directory, workspace.path)
         notes.append("its folder was missing when it was removed, so it has only what was committed or staged")
     if worktrees.git_directory_of(workspace.path) == workspace.git_directory:
+        pins.mend_index(git.at(workspace.path), workspace.git_directory)
         worktrees.refresh_index(git.at(workspace.path))
     return notes
 
 
+def _redirect_unfinished(git: Git, entry: Entry, workspace: Workspace, git_directory: Path) -> list[str]:
+    """A rebase resets its branch when it ends, so that must not be one that has been put to other use."""
+    notes = []
+    for file, branch in worktrees.unfinished_on(git_directory).items():
+        started = file.with_name("orig-head")
+        if branch == entry.workspace.branch:
+            worktrees.return_to(file, workspace.branch)
+            continue
+        other = repository.branches(git, branch).get(branch) if started.is_file() else None
+        if other and (other.commit != started.read_text().strip() or other.checked_out_at):
+            worktrees.return_to(file, None)
+            notes.append(f"its rebase will end on a detached HEAD, since {branch} has moved on or is in use")
+    return notes
+
+
+def _is_vacant(path: Path) -> bool:
+    return not os.path.lexists(path) or (not path.is_symlink() and path.is_dir() and not any(path.iterdir()))
+
+
 def _require_vacant(path: Path) -> None:
-    if os.path.lexists(path) and (path.is_symlink() or not path.is_dir() or any(path.iterdir())):
+    if not _is_vacant(path):
         raise MinionryError(f"something else is now at {path}", "move it away, then restore again")

@@ -19,24 +19,24 @@ from typing import Literal
 from pydantic import BaseModel
 from sqlalchemy import select
 
-from minionry.errors import Fault, MinionryError
+from minionry.errors import Fault, MinionryError, count
 from minionry.files import delete_folder, disk_use, move_folder, require_no_mount, scrap_in, write_atomically
-from minionry.git import repository
+from minionry.git import repository, worktrees
 from minionry.git.run import Git
 from minionry.home import Home
 from minionry.store import tables
 from minionry.store.database import Store
-from minionry.workspaces import checkpoints, delta
+from minionry.workspaces import checkpoints, delta, nested
 from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.projects import Projects
-from minionry.workspaces.records import BRANCH_PREFIX, Preparation, Workspace, to_json
+from minionry.workspaces.records import BRANCH_PREFIX, NEARBY_TRASH, REPOSITORY_TRASH, Preparation, Workspace, to_json
 from minionry.workspaces.trees import SEALED_FILES, Husk, explained
 
-NEARBY_TRASH = ".trash"
+PINS = "refs/minionry/trash/"
 
 
 def pin_of(workspace: Workspace) -> str:
-    return f"refs/minionry/trash/{workspace.id}"
+    return PINS + workspace.id
 
 
 class Entry(BaseModel, frozen=True):
@@ -49,6 +49,7 @@ class Entry(BaseModel, frozen=True):
     head_branch: str | None
     tip: str | None  # of the workspace's own branch
     branch_kept: bool
+    branch_settings: list[tuple[str, str]] = []  # its upstream and the like, if the branch was deleted
     restoring: Workspace | None = None  # what it is being restored as
 
     @property
@@ -122,24 +123,32 @@ class Trash:
         with self._locks[folder.name], explained(folder):
             yield Entry.load(folder)
 
+    def places_for(self, workspace: Workspace) -> list[Path]:
+        """Only a rename is quick and all-or-nothing, so a tree goes to the first that is on its own file system."""
+        # `git clean` would take a trash inside the checkout for rubbish.
+        inside = workspace.path.is_relative_to(workspace.checkout)
+        in_repository = [workspace.git_directory.parents[1] / REPOSITORY_TRASH] if inside else []
+        return [Path(self._home.trash), *in_repository, workspace.path.parent / NEARBY_TRASH]
+
     def put(self, entry: Entry, with_files: bool) -> Path:
         """Move a pinned workspace in. If anything fails before its files have moved, it stays as it was."""
         workspace, git = entry.workspace, self._projects.git(entry.workspace.project)
         with self._locks[workspace.id], explained(workspace.path.parent):
-            # Only a rename is quick and all-or-nothing, so a tree on another file system gets a trash beside it.
-            for root in (Path(self._home.trash), workspace.path.parent / NEARBY_TRASH):
+            for root in self.places_for(workspace):
                 folder = root / workspace.id
                 try:
                     root.mkdir(mode=0o700, exist_ok=True)
                     folder.mkdir(exist_ok=True)
                     entry.save(folder)
                     if with_files:
+                        nested.lock(workspace)
                         workspace.path.rename(folder / "tree")
                     break
                 except OSError as error:
                     self.forget(folder, None)
                     if error.errno != errno.EXDEV or root.name == NEARBY_TRASH:
                         repository.delete_refs(git, [entry.pin])
+                        nested.unlock(workspace)
                         raise
             self.finish_removal(entry, folder)
         return folder
@@ -148,7 +157,11 @@ class Trash:
         workspace = entry.workspace
         if workspace.git_directory.exists():
             if workspace.branch and entry.tip and not entry.branch_kept:
-                repository.delete_branch(self._projects.git(workspace.project), workspace.branch, entry.tip)
+                git = self._projects.git(workspace.project)
+                repository.delete_branch(git, workspace.branch, entry.tip)
+                if entry.branch_settings and workspace.branch not in repository.branches(git, workspace.branch):
+                    with worktrees.repository_lock(entry.common_directory):
+                        repository.replace_branch_settings(git, workspace.branch, [])
             move_folder(workspace.git_directory, folder / "git")
         self.record(entry, folder)
 
@@ -185,17 +198,17 @@ class Trash:
         if not any((folder / name).exists() for name in ("tree", "files", "rebuilt", "git")):
             if entry and entry.common_directory.is_dir():
                 repository.delete_refs(self._projects.git(entry.workspace.project), [entry.pin])
+                nested.unlock(entry.workspace)
             delete_folder(folder)
 
     def purge(self, row: TrashRow) -> None:
         """Delete an entry for good. Commits that no branch has get one first."""
         with self.opened(row.folder) as entry:
-            if entry is None and not row.folder.parent.is_dir():
-                return  # its disk may only be unmounted
             has_repository = entry and entry.common_directory.is_dir()
             git = self._projects.git(row.project)
             if entry and has_repository:
                 _rescue_commits(git, entry)
+                nested.unlock(entry.workspace)
             if entry:
                 require_no_mount(row.folder)
                 delete_folder(row.folder.rename(scrap_in(row.folder.parent)))
@@ -205,25 +218,39 @@ class Trash:
             if entry and has_repository:
                 saved = repository.list_refs(git, checkpoints.prefix(entry.home, entry.workspace.path))
                 repository.delete_refs(git, [entry.pin, *saved])
+            elif _is_reachable(row) and not row.folder.exists() and git.directory.is_dir():
+                repository.delete_refs(git, [PINS + row.id])
         self._sizes.pop(row.id, None)
         self._locks.pop(row.id, None)
 
     def empty(self, project: str | None, name: str | None = None) -> list[TrashRow]:
         rows = self.rows(project) if name is None else [self.find(project, name)]
+        away = [row for row in rows if not _is_reachable(row)]
         for row in rows:
-            self.purge(row)
+            if row not in away:
+                self.purge(row)
+        if away:
+            message = f'"{away[0].name}" was not deleted, since {away[0].folder.parent} is not there'
+            others = f"; deleted {count(len(rows) - len(away), 'other')}" * (len(rows) > len(away))
+            raise MinionryError(message + others, "mount its disk; if that is gone, the entry expires by itself")
         return rows
 
     def expire(self, project: str | None, days: float) -> None:
+        """An entry on a disk that is not mounted loses only its row, and recovery lists it again with the disk."""
         for row in self.rows(project):
             if row.removed + days * 86_400 < time.time():
                 self.purge(row)
 
 
+def _is_reachable(row: TrashRow) -> bool:
+    return row.folder.parent.is_dir()
+
+
 def _rescue_commits(git: Git, entry: Entry) -> None:
-    """A detached HEAD's commits are held by the entry's ref alone."""
+    """A detached HEAD's commits are held by the entry alone, and so are those of a worktree inside it."""
     workspace = entry.workspace
-    if entry.head in (None, workspace.base) or entry.head_branch:
-        return
-    if (head := repository.find_commit(git, entry.head or "")) and not repository.is_on_a_branch(git, head):
-        repository.set_ref(git, f"refs/heads/{BRANCH_PREFIX}{workspace.name}-{head[:8]}", head)
+    heads = [entry.head] if entry.head and not entry.head_branch else []
+    heads += [f"worktrees/{git_directory.name}/HEAD" for git_directory in nested.locked_for(workspace)]
+    for head in filter(None, (repository.find_commit(git, name) for name in heads)):
+        if not repository.is_on_a_branch(git, head):
+            repository.set_ref(git, f"refs/heads/{BRANCH_PREFIX}{workspace.name}-{head[:8]}", head)

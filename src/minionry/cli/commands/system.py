@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 
 from minionry.cli import output
 from minionry.cli.client import Client
-from minionry.cli.command import Result, argument, command, flag
+from minionry.cli.command import Result, UsageError, argument, command, flag
 from minionry.errors import MinionryError, count
 
 
@@ -66,15 +66,22 @@ def _open_browser(link: str) -> bool:
 @command("down")
 def down(args: Namespace, client: Client) -> Result:
     """Stop the daemon and its minions. Terminals keep running; workspaces and conversations stay."""
-    address = client.known_address()
-    if address is None:
-        return Result({"url": None, "token": None, "pid": None}, "The daemon is not running.")
-    with ExitStack() as files:
-        published = files.enter_context(open(client.home.address, "rb")) if address.pid else None
-        client.post("/api/shutdown", project=None)
-        if published:
-            fcntl.flock(published, fcntl.LOCK_SH)  # the daemon holds it until its process has ended
-    return Result(address.describe(), "Stopped the daemon.")
+    from minionry.cli.launcher import signal_daemon
+
+    nobody = {"url": None, "token": None, "pid": None}
+    try:
+        if address := client.known_address():
+            with ExitStack() as files:
+                published = files.enter_context(open(client.home.address, "rb")) if address.pid else None
+                client.post("/api/shutdown", project=None)
+                if published:
+                    fcntl.flock(published, fcntl.LOCK_SH)  # the daemon holds it until its process has ended
+            return Result(address.describe(), "Stopped the daemon.")
+    except MinionryError:
+        if os.environ.get("MINIONRY_URL", "").strip() or not signal_daemon(client.home):
+            raise
+        return Result(nobody, "Stopped the daemon.")
+    return Result(nobody, "Stopped the daemon." if signal_daemon(client.home) else "The daemon is not running.")
 
 
 @command(
@@ -86,6 +93,8 @@ def down(args: Namespace, client: Client) -> Result:
 )
 def status(args: Namespace, client: Client) -> Result:
     """Show every project's minions, terminals, workspaces and spares, and flag what needs you."""
+    if not (args.stuck_after or 0) >= 0:
+        raise UsageError("--stuck-after must be 0 or more")
     state = client.get("/api/status", measure=args.measure, stuck_after=args.stuck_after)
     state["url"] = client.address().url
     if args.json:

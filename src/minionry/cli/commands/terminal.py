@@ -112,6 +112,8 @@ def send(args: Namespace, client: Client) -> Result:
 @command("terminal read", NAME, argument("--history", type=int, metavar="N", help="lines above the screen (2000)"))
 def read(args: Namespace, client: Client) -> Result:
     """print a terminal's screen and what has scrolled off it"""
+    if not 0 <= (args.history or 0) <= 10**9:
+        raise UsageError("--history must be from 0 to 1000000000")
     screen = client.get(_route(args, "/screen"), project=client.project, history=args.history)
     notes = [] if screen["state"] == "running" else [f"{screen['program']} has {state(screen)}"]
     return Result(screen, output.safe(screen["text"]), notes)

@@ -1,0 +1,50 @@
+import pytest
+
+from tests.workspaces.test_removal import COLLECT
+
+ALLOWED = {"GIT_ALLOW_PROTOCOL": "file"}
+
+
+@pytest.fixture
+def library(repo, tmp_path):
+    library = repo.user.repository(tmp_path / "library")
+    repo.sh("git -c protocol.file.allow=always submodule --quiet add ../library lib; git commit -qm lib")
+    return library
+
+
+@pytest.fixture
+def clone(repo, library, tmp_path):
+    """One in which the submodule was never initialised, and whose remote is not called origin."""
+    repo.git("clone", "--origin", "upstream", repo.path, tmp_path / "deeper/clone")
+    clone = repo.user.at(tmp_path / "deeper/clone")
+    clone.configure("spares = 0", trust=False)
+    return clone
+
+
+def test_a_relative_url_means_what_it_does_in_the_users_checkout(clone, library):
+    work = clone.workspace(env=ALLOWED)
+    assert (work / "lib/README.md").exists() and clone.git("config", "submodule.lib.url") == str(library.path)
+
+
+@pytest.mark.parametrize("setting", ["submodule.lib.active false", "submodule.active other", None])
+def test_a_submodule_that_the_user_does_without_blocks_nothing_and_changes_no_setting(clone, library, setting):
+    if setting:
+        clone.git("config", *setting.split())
+    else:
+        library.path.rename(library.path.with_name("offline"))
+    before = (clone / ".git/config").read_text()
+    work = clone.workspace(env=ALLOWED)
+    assert not any((work / "lib").iterdir()) and (clone / ".git/config").read_text() == before
+
+
+@pytest.mark.parametrize("where", ["repo", "clone"])
+def test_submodule_commits_that_a_branch_names_outlast_the_trash(request, library, where):
+    checkout = request.getfixturevalue(where)
+    work = checkout.workspace("w", env=ALLOWED)
+    commit = work.user.at(work / "lib").commit({"fix": "1"})
+    work.git("commit", "-am", "Take the fix")
+    checkout.ok("workspace", "remove", "w")
+    checkout.ok("trash", "empty")
+    checkout.sh(f"{COLLECT}; git submodule foreach '{COLLECT}'")
+    again = checkout.workspace("--from", "minionry/w", env=ALLOWED)
+    assert again.git("-C", "lib", "rev-parse", "HEAD") == commit and (again / "lib/fix").exists()
