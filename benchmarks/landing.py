@@ -29,11 +29,16 @@ def radar(b: Bench, source: Path) -> None:
         _replace_line(tree / shared, 10 + number * 10, f"edited by {number}")
         for name in [name for name in sources[number :: len(sources) // 10] if name != shared][:9]:
             _replace_line(tree / name, 0, f"edited by {number}")
+    _measure(b, repository, trees, shared)
+
+
+def _measure(b: Bench, repository: Path, trees: list[Path], shared: str) -> None:
     daemon = b.daemon()
     with b.http() as http:
         assert b.minionry(repository, "conflicts") == []
         _until_quiet(b)
         print("measuring", file=sys.stderr, flush=True)
+        time.sleep(1)
         before = cpu_seconds(daemon)
         time.sleep(_IDLE_SECONDS)
         share = (cpu_seconds(daemon) - before) / _IDLE_SECONDS

@@ -105,3 +105,9 @@ def test_a_pull_request_pushes_the_branch_and_leaves_the_target(repo, tmp_path, 
     assert remote.git("rev-list", "--count", "trunk..minionry/a") == ("2" if options else "3")
     assert "--title=--web $(one)" in json.loads((tmp_path / "bin/calls").read_text())
     assert repo.head() == head and names(repo, "workspace") == ["a"]
+
+
+def test_an_executions_branch_lands_by_the_executions_id(repo, tmp_path):
+    (tmp_path / "flow.json").write_text(json.dumps({"tasks": [{"id": "one", "prompt": "touch made"}]}))
+    execution = repo.json("workflow", "run", tmp_path / "flow.json", "--agent", "shell")["executionId"]
+    assert statuses(land(repo, execution)) == {execution: "landed"} and (repo / "made").exists()

@@ -135,3 +135,13 @@ def test_a_real_agent_asks_to_land_and_mends_the_conflict_that_comes_back(agent,
         repo.ok("minion", "send", "a", "write the notes", "--wait")
         assert reaches(repo, "a", "landed")["tries"] == 1 and (repo / "notes.txt").read_text() == "both\n"
         assert any("theirs" in result for request in model.requests for result in request.tool_results)
+
+
+def test_a_landing_waits_for_the_turn_and_takes_nothing_from_one_that_is_stopped(repo):
+    hire(repo, "a")
+    repo.ok("minion", "send", "a", "edit half done\nhang")
+    with repo.start("land", "a") as client:
+        assert 'waiting for the minion "a"' in client.stderr.readline()
+        repo.ok("minion", "stop", "a")
+        assert "did not finish its task" in client.communicate()[1] and "half" not in on_trunk(repo)
+    assert statuses(land(repo, "a")) == {"a": "landed"} and "half" in on_trunk(repo)

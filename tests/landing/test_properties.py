@@ -6,6 +6,7 @@ import os
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from minionry.landing.backlog import Backlog
 from minionry.landing.together import smallest_failing
 from tests.landing.support import LINES
 
@@ -77,3 +78,19 @@ def test_the_set_that_is_blamed_fails_and_has_no_member_to_spare(faults):
     assert fails(blamed) and not any(fails(blamed - {member}) for member in blamed)
     if all(one.isdisjoint(other) for one, other in itertools.combinations(faults, 2)):
         assert len(blamed) == min(map(len, faults))
+
+
+saves = st.tuples(st.sampled_from("abcd"), st.sets(st.sampled_from(["shared", "own", "other"])) | st.none())
+
+
+@given(st.lists(saves))
+def test_a_save_that_could_conflict_is_read_first_and_no_other_waits_for_ever(history):
+    backlog, files = Backlog(), {"busy": frozenset({"shared"})}
+    for site, paths in history:
+        backlog.add(site, paths)
+    taken = backlog.take(files, {})
+    assert taken >= {site for site, paths in history if paths is None or "shared" in paths}
+    for _ in range(16):
+        backlog.add("busy", None)
+        taken |= backlog.take(files, {})
+    assert taken >= {site for site, _ in history}

@@ -174,9 +174,9 @@ def test_a_folder_without_file_events_is_looked_at_on_a_timer(tmp_path, monkeypa
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: [mount])
     monkeypatch.setattr(watching, "_RESCAN_SECONDS", 0.01)
     site, looks = Site("id", "project", "name", tmp_path, tmp_path, tmp_path, None, None), []
-    watcher = watching.Watcher(site, Git(tmp_path, {}), tmp_path, looks.append)
+    watcher = watching.Watcher(site, Git(tmp_path, {}), tmp_path, lambda *told: looks.append(told))
     try:
-        eventually(lambda: looks.count("id") > 20)
+        eventually(lambda: looks.count(("id", None)) > 20)
     finally:
         watcher.stop()
 
@@ -198,3 +198,12 @@ def test_the_check_on_everything_in_flight_names_the_fewest_that_break_it(repo):
     [check] = repo.json("conflicts", "--check")["checks"]
     assert check["passed"] and check["merged"] == list("abcdg") and check["left_out"] == []
     assert repo.head() == head and len(repo.worktrees()) == 7
+
+
+def test_two_moves_of_one_submodule_are_a_conflict(own_repo, tmp_path):
+    repo, library = own_repo, own_repo.user.repository(tmp_path / "library")
+    repo.sh(f"git -c protocol.file.allow=always submodule -q add {library.path} lib; git commit -qm lib")
+    for name in ("a", "b"):
+        repo.workspace(name).sh(f"git -C lib commit -q --allow-empty -m {name}")
+    assert pairs(repo) == [(["a", "b"], ["lib"])]
+    assert "only copy" in repo.ok("land", "a").stderr and len(repo.json("workspace", "list")) == 2

@@ -118,7 +118,7 @@ async def status(app: App, stuck_minutes: float, measure: bool) -> Status:
     terminals = await app.terminals.all()
     minions = [minion_status(app, each.minion) for each in app.minions.all()]
     found = await asyncio.to_thread(_status, app, minions, terminals, stuck_minutes, measure)
-    found.landings = app.landing.journeys.unfinished()
+    found.landings = await asyncio.to_thread(app.landing.journeys.book.unfinished)
     found.conflicts = list((await asyncio.to_thread(app.landing.radar.warnings.told, None)).values())
     return found
 

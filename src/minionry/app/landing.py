@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from minionry.app import removing
 from minionry.config import PROJECT_CONFIG, project_config
 from minionry.errors import Fault, MinionryError
-from minionry.git import repository
+from minionry.git import advancing, repository
 from minionry.landing import intake, together
 from minionry.landing.journeys import Journeys
 from minionry.landing.lab import Interrupted, Lab
 from minionry.landing.radar import Radar
-from minionry.landing.records import Ticket, Wishes
+from minionry.landing.records import Ticket, Wishes, listed
 from minionry.landing.sites import Site
 from minionry.landing.syncing import Synced
 from minionry.landing.together import Rehearsal
@@ -51,8 +51,11 @@ class Landing:
     async def ticket_for(self, workspace: Workspace, onto: str | None, wishes: Wishes) -> Ticket:
         about = (workspace.project, workspace.checkout, onto or workspace.target, wishes)
         target = await asyncio.to_thread(intake.require_ready, self._app.workspaces, *about)
-        author = self.author(workspace)
-        return intake.of_workspace(workspace, target, wishes).but(minion=author.minion.id if author else None)
+        ticket = intake.of_workspace(workspace, target, wishes)
+        if author := self.author(workspace):
+            # What a turn leaves when it fails or is stopped is not what was asked to land.
+            return ticket.but(minion=author.minion.id, after_turn=ticket.after_turn or author.is_busy)
+        return ticket
 
     async def undo(self, project: str, name: str | None) -> Ticket:
         ticket = await asyncio.to_thread(intake.of_undo, self._app.workspaces, self.journeys.book, project, name)
@@ -124,6 +127,9 @@ class Landing:
         try:
             if busy := self._busy_in(workspace):
                 return [f'{stays} as it is, since "{busy}" is working there: minionry workspace sync {workspace.name}']
+            git, span = app.projects.git(ticket.project), (ticket.before or "", ticket.merged or "")
+            if ticket.merged and (moved := await asyncio.to_thread(advancing.moved_submodules, git, *span)):
+                return [f"{stays}, since it may have the only copy of the commits of a submodule: {listed(moved)}"]
             for each in app.minions.working_in(workspace.path):
                 is_done = all(member.is_settled for member in (each, *app.minions.descendants(each.minion)))
                 if each.minion.origin is Origin.RUN and is_done:

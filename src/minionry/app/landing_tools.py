@@ -7,34 +7,35 @@ from minionry.app import errands
 from minionry.app.calling import Answer, Caller, Tool
 from minionry.config import Text
 from minionry.errors import Fault, MinionryError
-from minionry.landing.records import Wishes
+from minionry.landing.records import Conflict, Wishes
 from minionry.workspaces.records import Workspace
 
-_MOST_DETAILED = 10
+_MOST_DETAILED, _MOST_HUNKS, _MOST_FILES = 5, 5, 20
 
 
 class ListConflicts(Tool):
     """Which workspaces would conflict with one another, or with their target branch, as their files are now."""
 
     async def run(self, caller: Caller) -> Answer:
-        app, me, conflicts = caller.app, caller.me, []
+        app, radar = caller.app, caller.app.landing.radar
+        own = next((site for site in await radar.sites() if caller.me in site.minions), None)
         projects = [caller.project] if caller.project else [each.id for each in app.projects.all()]
-        if me:  # it may work in a repository other than its team's
-            projects += [site.project for site in await app.landing.radar.sites() if me in site.minions]
-        own, problems = list[str](), list[str]()
-        for project in dict.fromkeys(projects):
-            found = await app.landing.radar.now(project)
-            own += [site.name for site in found.active if me in site.minions]
-            conflicts += [each for each in found.conflicts if not each.inherited]
-            problems += found.unreadable.values()
-        conflicts.sort(key=lambda each: set(own).isdisjoint(each.workspaces))
-        answer: Answer = {"your_workspace": own[0] if own else None, "problems": list(problems)}
-        brief, full = {"workspaces", "files"}, {"workspaces", "files", "hunks", "reasons"}
-        answer["conflicts"] = [
-            each.model_dump(mode="json", include=full if number < _MOST_DETAILED else brief)
-            for number, each in enumerate(conflicts)
-        ]
-        return answer
+        # A minion may work in a repository other than its team's.
+        found = [await radar.now(project) for project in dict.fromkeys([*projects, *([own.project] if own else [])])]
+        conflicts = [conflict for each in found for conflict in each.conflicts if not conflict.inherited]
+        conflicts.sort(key=lambda each: not (own and own.id in each.ids))
+        return {
+            "your_workspace": own.name if own else None,
+            "conflicts": [_shortened(each, number < _MOST_DETAILED) for number, each in enumerate(conflicts)],
+            "problems": [problem for each in found for problem in each.unreadable.values()],
+        }
+
+
+def _shortened(conflict: Conflict, in_detail: bool) -> Answer:
+    """A model's context is small."""
+    short = conflict.model_copy(update={"files": conflict.files[:_MOST_FILES], "hunks": conflict.hunks[:_MOST_HUNKS]})
+    fields = {"workspaces", "files", "hunks", "reasons"} if in_detail else {"workspaces", "files"}
+    return {**short.model_dump(mode="json", include=fields), "file_count": len(conflict.files)}
 
 
 class RequestLanding(Tool):
@@ -53,11 +54,15 @@ class RequestLanding(Tool):
         is_own = me is not None and me.minion.working_directory.is_relative_to(workspace.path)
         if me:
             ticket = ticket.but(
-                requester=me.minion.id, after_turn=is_own, minion=me.minion.id if is_own else ticket.minion
+                requester=me.minion.id,
+                after_turn=is_own or ticket.after_turn,
+                minion=me.minion.id if is_own else ticket.minion,
             )
 
+        known = app.landing.journeys.under_way(ticket)  # which the user has already asked for, or allowed
+
         async def queue() -> Answer:
-            [queued] = await app.landing.journeys.add([ticket])
+            queued = known or (await app.landing.journeys.add([ticket]))[0]
             answer: Answer = queued.model_dump(mode="json", include={"id", "name", "target", "status"})
             if me:
                 answer["note"] = "It lands when you end your turn." if is_own else "A comm will tell you how it ends."
@@ -67,9 +72,7 @@ class RequestLanding(Tool):
         request = ToolCall(
             id="landing", title="request_landing", kind="other", status=ToolStatus.PENDING, input=f"for {what}"
         )
-        return await errands.once_allowed(
-            app, me, [None if app.landing.journeys.under_way(ticket) else request], queue, what
-        )
+        return await errands.once_allowed(app, me, [None if known else request], queue, what)
 
     def _workspace(self, caller: Caller) -> Workspace:
         app, me = caller.app, caller.me

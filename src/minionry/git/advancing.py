@@ -160,15 +160,18 @@ def remote_for(git: Git, target: str) -> tuple[str, str] | None:
     return next(((name, known[f"remote.{name}.url"]) for name in wanted if name and name in remotes), None)
 
 
+def moved_submodules(git: Git, old: str, new: str) -> list[str]:
+    fields = git.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none", old, new)
+    return [path for about, path in zip(fields[::2], fields[1::2], strict=True) if about.split()[1] == "160000"]
+
+
 def follow_submodules(git: Git, old: str, new: str) -> list[str]:
     """Check out the commits that submodules have moved to, or the next commit would move them back.
 
     Returns those that could not be moved.
     """
-    fields = git.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none", old, new)
-    moved = [path for about, path in zip(fields[::2], fields[1::2], strict=True) if about.split()[1] == "160000"]
     update = (*NO_HOOKS, "--literal-pathspecs", "submodule", "--quiet", "update", "--init", "--checkout", "--")
-    return [path for path in moved if not git.succeeds(*update, path)]
+    return [path for path in moved_submodules(git, old, new) if not git.succeeds(*update, path)]
 
 
 def push_command(git: Git, remote: str, commit: str, branch: str) -> list[str]:

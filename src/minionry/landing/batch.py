@@ -24,7 +24,7 @@ def target_of(git: Git, name: str) -> Branch:
 
 def squashed_message(git: Git, entry: Ticket, since: str) -> str:
     texts = advancing.messages(git, entry.commit or "", since, entry.since or since) or [f"Land {entry.name}"]
-    subjects = [text.partition("\n")[0] for text in texts]
+    subjects = list(dict.fromkeys(text.partition("\n")[0] for text in texts))
     summary = "\n".join([subjects[0], "", *(f"- {subject}" for subject in subjects[:_MOST_SUBJECTS])])
     return entry.message or (texts[0] if len(texts) == 1 else summary)
 

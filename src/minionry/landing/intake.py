@@ -73,7 +73,8 @@ def prepare(workspaces: Workspaces, book: Book, ticket: Ticket) -> Ticket:
             return ticket
         # From the user's checkout, whose hooks no agent has written.
         git = workspaces.projects.git(ticket.project, ticket.checkout)
-        return ticket.but(status=Stage.LANDED, url=pull_requests.open_request(workspaces.commands, git, ticket))
+        known = next((each.url for each in _history(book, ticket) if each.url), None)
+        return ticket.but(status=Stage.LANDED, url=pull_requests.open_request(workspaces.commands, git, ticket, known))
     except syncing.Unresolved as error:
         return ticket.failed(Stage.CONFLICT, error.message, error.hint, error.files, ticket.details, mend=True)
     except syncing.Rejected as error:

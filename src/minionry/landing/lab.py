@@ -136,6 +136,7 @@ class Lab:
 
     def _tidy(self, git: Git, commit: str, recipe: Recipe) -> None:
         """Nothing that one check wrote may decide the next: a cache can take an edited file for the same."""
+        worktrees.detach_head(git, commit)  # or a branch that the check switched to would move
         worktrees.check_out(git, commit, recipe.layout.settings)
         for name in set(advancing.untracked(git)).difference(self._untracked):
             if name.endswith("/"):

@@ -27,8 +27,8 @@ def route(git: Git, target: str) -> tuple[str, str]:
     raise MinionryError(why, f"install it, then: {names[0]} auth login")
 
 
-def open_request(runner: Commands, git: Git, entry: Ticket) -> str:
-    """Returns its address. For a branch that has one already, this only pushes."""
+def open_request(runner: Commands, git: Git, entry: Ticket, known: str | None) -> str:
+    """Returns its address. For a branch that has one already, this only pushes; glab then does not say where it is."""
     remote, program = route(git, entry.target)
     branch, tip = entry.branch or "", target_of(git, entry.target).commit
     if not advancing.messages(git, entry.commit or "", tip):
@@ -49,8 +49,8 @@ def open_request(runner: Commands, git: Git, entry: Ticket) -> str:
     if result.failure and "already exists" not in result.output:
         why = result.report(f"{branch} was pushed, but {program}")
         raise MinionryError(why, f"correct what it reports (to log in: {program} auth login), then try again")
-    addresses: list[str] = re.findall(r"https?://\S+", result.output)
-    return addresses[-1] if addresses else f"{remote}/{branch}"
+    addresses: list[str] = re.findall(r"https?://\S+/(?:pull|merge_requests)/\d+", result.output)
+    return addresses[-1] if addresses else known or f"{remote}/{branch}"
 
 
 def _squashed(git: Git, entry: Ticket, tip: str, pushed_ref: str) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from minionry.errors import MinionryError
 from minionry.landing.batch import Batch
 from minionry.landing.book import Book
 from minionry.landing.lab import Lab
@@ -123,7 +124,7 @@ class Queue:
         try:
             if lab:
                 await asyncio.to_thread(lab.close)
-        except OSError as error:  # the next start deletes it
+        except (OSError, MinionryError) as error:  # the next start deletes it
             _log.warning("cannot delete the tree in which checks ran: %s", error)
 
     def _settle(self, entry: Ticket) -> None:

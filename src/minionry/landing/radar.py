@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from sqlalchemy import select
 
 from minionry.errors import MinionryError
+from minionry.landing.backlog import Backlog
 from minionry.landing.sites import Site, Sites
 from minionry.landing.survey import Findings, Survey
 from minionry.landing.warnings import Warnings
@@ -32,7 +33,7 @@ _FILES += tuple(f"workspace.{what}" for what in ("removed", "forgotten", "restor
 @dataclass
 class _Repository:
     survey: Survey
-    changed: set[str] = field(default_factory=set)
+    backlog: Backlog = field(default_factory=Backlog)
     is_due: bool = False
     task: asyncio.Task[None] | None = None
     sweeping: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -124,16 +125,17 @@ class Radar:
             self._repositories[project] = _Repository(Survey(self._workspaces, project))
         return self._repositories[project]
 
-    def _notice(self, project: str, *changed: str) -> None:
+    def _notice(self, project: str, site: str | None = None, paths: Collection[str] | None = None) -> None:
         repository = self._repository(project)
-        repository.changed.update(changed)
+        if site:
+            repository.backlog.add(site, paths)
         repository.is_due = True
         if repository.task is None and not self._task.done():
             repository.task = asyncio.create_task(self._catch_up(project, repository))
 
     async def _catch_up(self, project: str, repository: _Repository) -> None:
         try:
-            while repository.is_due:
+            while repository.is_due or repository.backlog:
                 repository.is_due, began = False, self._loop.time()
                 try:
                     await self._sweep(project, everything=False)
@@ -150,8 +152,14 @@ class Radar:
         async def sweep() -> Findings:
             async with repository.sweeping:
                 sites = [site for site in await self.sites() if site.project == project]
-                changed, repository.changed = {site.id for site in sites} if everything else repository.changed, set()
-                before = repository.latest
+                before = repository.latest or Findings()
+                if everything:
+                    repository.backlog.clear()
+                changed = (
+                    {site.id for site in sites}
+                    if everything
+                    else repository.backlog.take(before.files, before.incoming)
+                )
                 repository.latest, sent = await asyncio.to_thread(
                     self._merge, project, repository.survey, sites, changed
                 )
@@ -163,9 +171,8 @@ class Radar:
         # A caller that gives up must not let the next one in while the thread still runs.
         return await asyncio.shield(sweep())
 
-    def _record(self, project: str, before: Findings | None, now: Findings) -> None:
+    def _record(self, project: str, before: Findings, now: Findings) -> None:
         """So that a view of the conflicts, or of a diff, need not poll."""
-        before = before or Findings([], [], {}, {})
         edited = [site for site, tree in now.trees.items() if before.trees.get(site, tree) != tree]
         old, new = ((each.conflicts, [site.id for site in each.active], each.unreadable) for each in (before, now))
         if edited or old != new:
@@ -177,7 +184,8 @@ class Radar:
 
     def _merge(self, project: str, survey: Survey, sites: list[Site], changed: set[str]) -> tuple[Findings, list[Comm]]:
         if not sites:
-            return Findings([], [], {}, {}), self.warnings.update(project, [], [], ())
+            survey.discard()
+            return Findings(), self.warnings.update(project, [], [], ())
         try:
             found = survey.sweep(sites, changed)
         except MinionryError:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
@@ -38,10 +38,14 @@ class View:
 
 @dataclass(frozen=True)
 class Findings:
-    conflicts: list[Conflict]
-    active: list[Site]
-    unreadable: dict[str, str]  # why, by the site's id
-    trees: dict[str, str]  # each site's files
+    """The mappings are by the site's id."""
+
+    conflicts: list[Conflict] = field(default_factory=list)
+    active: list[Site] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)  # why
+    trees: dict[str, str] = field(default_factory=dict)
+    files: dict[str, frozenset[str]] = field(default_factory=dict)  # those that it changes
+    incoming: dict[str, frozenset[str]] = field(default_factory=dict)  # those that its target has changed since
 
 
 class Survey:
@@ -86,10 +90,18 @@ class Survey:
             self._conflict(one, other, clash) for one, other in pairs if (clash := self._clashes[self._key(one, other)])
         ]
         trees = {identity: view.tree for identity, view in self._views.items()}
-        return Findings(conflicts, [site for site in active if self._views[site.id].has_work], unreadable, trees)
+        forked = [(identity, view.fork, view) for identity, view in self._views.items() if view.fork]
+        files = {identity: self._footprint(fork, view.tree).paths for identity, fork, view in forked}
+        incoming = {identity: self._footprint(fork, view.tip or fork).paths for identity, fork, view in forked}
+        in_flight = [site for site in active if self._views[site.id].has_work]
+        return Findings(conflicts, in_flight, unreadable, trees, files, incoming)
 
     def start_over(self) -> None:
         self._variables = {}
+
+    def discard(self) -> None:
+        self.start_over()
+        delete_folder(self._scratch)
 
     @property
     def _git(self) -> Git:

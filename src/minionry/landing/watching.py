@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -47,13 +46,15 @@ class _Stop:
 
 
 class Watcher:
-    """Calls `changed` from a thread of its own: with the site's id, or with nothing if only its target has moved."""
+    """Calls `changed` from a thread of its own, with the site's id and the files; no id if only its target moved."""
 
-    def __init__(self, site: Site, git: Git, common_directory: Path, changed: Callable[..., object]) -> None:
+    def __init__(
+        self, site: Site, git: Git, common_directory: Path, changed: Callable[[str | None, list[str] | None], object]
+    ) -> None:
         self._top = site.path
         self._git = git
-        self._changed = partial(changed, site.id)
-        self._target_moved = changed
+        self._site = site.id
+        self._tell = changed
         self._target = common_directory / "refs/heads" / (site.target or "")
         refs = [common_directory / "refs/heads" / name for name in (site.branch, site.target) if name]
         own = [site.git_directory / name for name in ("HEAD", "MERGE_HEAD", "index")]
@@ -63,6 +64,16 @@ class Watcher:
 
     def stop(self) -> None:
         self._stopped.set()
+
+    def _changed(self, paths: list[Path] | None = None) -> None:
+        """Without paths, anything may have."""
+        if self._stopped.is_set():
+            return
+        if paths == [self._target]:
+            self._tell(None, None)
+        else:
+            files = (str(path.relative_to(self._top)) for path in paths or () if path not in self._git_files)
+            self._tell(self._site, None if paths is None or len(paths) > _MOST_SIFTED else list(files))
 
     def _work(self) -> None:
         while not self._stopped.is_set():
@@ -103,10 +114,8 @@ class Watcher:
             )
             for batch in batches:
                 paths = self._sift({Path(path) for _, path in batch})
-                if paths == [self._target]:
-                    self._target_moved()
-                elif paths:
-                    self._changed()
+                if paths:
+                    self._changed(paths)
                 made = {path for change, path in batch if change == watchfiles.Change.added}
                 new = (path for path in paths if str(path) in made and path.is_dir() and not path.is_symlink())
                 if not _WHOLE_TREES and (any(new) or any(path.name == ".gitignore" for path in paths)):

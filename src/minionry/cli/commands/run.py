@@ -176,7 +176,8 @@ def _summary(results: list[Job]) -> str:
     parts.append(output.table(rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]))
     made = [result for result in results if result["minion"] and result["minion"]["state"] != "archived"]
     if not made:
-        return "\n\n".join([*parts, "To take the latest back: minionry land --undo"])
+        has_moved = any(result["landing"] and result["landing"]["merged"] for result in results)
+        return "\n\n".join(parts + ["To take the latest back: minionry land --undo"] * has_moved)
     name = next((result for result in made if result["diff"] and result["diff"]["files"]), made[0])["name"]
     steps = [
         ["Review:", f"minionry workspace diff {name}"],
