@@ -1,4 +1,4 @@
-"""Workflows: `python -m benchmarks.workflows [handoff] [django] [linux] [script] [scale] [streams] [idle]`."""
+"""Workflows: `python -m benchmarks.workflows [PART...]`. The parts are listed at the end."""
 
 import json
 import statistics
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import psutil
 
 from benchmarks import inputs
 from benchmarks.harness import Bench, bench, choose, cpu_seconds, megabytes, ms
@@ -141,6 +142,21 @@ def _listen(http: httpx.Client, execution: str, clients: int) -> list[list[str]]
     return heard
 
 
+def cancel() -> None:
+    """Commands that ignore SIGTERM, which is the slowest case."""
+    with bench() as scratch, scratch.http() as http:
+        repository, log = scratch.small_repository("small"), scratch.root / "pids"
+        tasks = [{"id": n, "prompt": f"trap '' TERM; echo $$ >> {log}; sleep 600"} for n in range(_WIDTH)]
+        body = {"tasks": tasks, "agent": "shell", "project": str(repository)}
+        execution = http.post("/api/execute-workflow", json=body).json()["executionId"]
+        while not log.exists() or len(log.read_text().split()) < _WIDTH:
+            time.sleep(0.05)
+        began = time.perf_counter()
+        status = http.post(f"/api/cancel-execution/{execution}").json()["status"]
+        left = sum(psutil.pid_exists(int(pid)) for pid in log.read_text().split())
+        print(f"\n{_WIDTH} tasks {status} in {ms(time.perf_counter() - began)}, with {left} processes left")
+
+
 def idle() -> None:
     with bench() as scratch:
         daemon = scratch.daemon()
@@ -154,5 +170,7 @@ def idle() -> None:
 
 
 if __name__ == "__main__":
-    for part in choose({part.__name__: part for part in (handoff, django, linux, script, scale, streams, idle)}):
+    for part in choose(
+        {part.__name__: part for part in (handoff, django, linux, script, scale, streams, cancel, idle)}
+    ):
         part()

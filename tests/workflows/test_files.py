@@ -80,6 +80,8 @@ def test_validation_reports_every_problem_together(repo, call):
     assert [(each["task"], each["field"]) for each in found["problems"]] == [*places, ("build", "dependencies")]
     error = repo.fails("workflow", "validate", saved(repo, tasks))
     assert 'did you mean "build"?' in error and "build -> ship -> test -> build" in error and '"dependsOn"' in error
+    [note] = call("validate", tasks=[shell("a", "true", agent=" Shell ")]).json()["notes"]
+    assert 'no agent "Shell"' in note and "stand-in" in note
     assert "has 6 problems" in repo.fails("workflow", "run", saved(repo, tasks))
 
 

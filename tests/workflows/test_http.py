@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
+from tests.support.machine import eventually
 from tests.workflows.support import events, files, frames, run, shell, start, until, wait
 
 
@@ -149,3 +150,10 @@ def test_deliverables_never_go_outside_their_target_or_over_a_different_file(rep
     (target / "src").rename(target / "moved")
     (target / "src").symlink_to(outside)
     assert "is a link" in repo.fails(*command, "--force") and os.listdir(outside) == ["a.txt"]
+
+
+def test_an_agent_without_its_login_pauses_the_task_and_says_so(repo, http):
+    execution, _ = execute(http, [{"id": "a", "prompt": "logout"}], project=str(repo.path))
+    eventually(lambda: "minionry minion resume" in http.get(f"/api/execution-events/{execution}").text)
+    assert http.get(f"/api/execution-state/{execution}").json()["taskStatuses"] == {"a": "executing"}
+    assert http.post(f"/api/cancel-execution/{execution}").json()["status"] == "cancelled"

@@ -184,3 +184,16 @@ def test_deleting_an_execution_keeps_only_its_branch(repo):
     assert repo.git("for-each-ref", "refs/minionry/executions") == "" and files(repo, state) == {"a.txt": "a"}
     assert not (repo.user.home / "executions" / state["executionId"]).exists()
     assert "no execution" in repo.fails("workflow", "deliverables", state["executionId"])
+
+
+def test_a_task_that_destroys_its_workspace_fails_alone(repo):
+    tasks = [shell("gone", 'rm -rf "$PWD"'), shell("unlinked", "rm .git"), shell("next", "echo x > x.txt")]
+    state = run(repo, tasks, "--jobs", 1, expect="failed")
+    assert list(state["taskStatuses"].values()) == ["failed", "failed", "completed"]
+    assert files(repo, state) == {"x.txt": "x"} and "unexpected" not in json.dumps(state)
+
+
+def test_an_executions_branch_can_be_landed(repo):
+    state = run(repo, [shell(n, f"echo {n} > {n}.txt") for n in range(5)])
+    assert repo.json("land", state["executionId"])[0]["status"] == "landed"
+    assert [(repo / f"{n}.txt").read_text() for n in range(5)] == [f"{n}\n" for n in range(5)]

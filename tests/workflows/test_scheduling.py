@@ -70,8 +70,10 @@ def test_on_a_random_graph_each_task_sees_exactly_the_code_that_it_waited_for(re
     chance, size = random.Random(7), 30
     needs = [chance.sample(range(task), min(task, chance.randint(0, 2))) for task in range(size)]
     groups = [chance.choice([None, None, task // 8]) for task in range(size)]
-    waits, failing = waits_of(needs, groups), 14
-    command = "seen=$(ls out 2>/dev/null); mkdir -p out; echo $seen > out/$MINIONRY_TASK; test $MINIONRY_TASK != 14"
+    waits = waits_of(needs, groups)
+    failing = min(range(size), key=lambda task: abs(sum(task in waited for waited in waits) - 5))
+    command = "seen=$(ls out 2>/dev/null); mkdir -p out; echo $seen > out/$MINIONRY_TASK"
+    command += f"; test $MINIONRY_TASK != {failing}"
     tasks = [shell(task, command, *needs[task], parallelGroup=groups[task], maxRetries=1) for task in range(size)]
     state = run(repo, tasks, "--jobs", 4, expect="failed")
     expected = {t: "failed" if t == failing else "skipped" if failing in waits[t] else "completed" for t in range(size)}

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from minionry.errors import MinionryError
 from minionry.files import signature
 from minionry.git import changes, execution_work, repository, worktrees
 from minionry.git.run import Git
@@ -116,16 +117,19 @@ class Bench:
     def _take_stock(self) -> tuple[str, str]:
         """Stage the unignored files, and note what else has changed. Returns HEAD's commit and tree."""
         git, own = self.git, self.workspace.git_directory
+        if worktrees.git_directory_of(git.directory) != own:  # git would act on a repository above it
+            raise MinionryError(f"{git.directory} is no longer a git worktree", "a task must leave its .git alone")
         if signature(own / "index") != self._index:
             changes.stop_assuming(git)
             self._folders = None  # `git rm --cached` makes a file untracked where it is
             self._written.update(execution_work.staged(git, self._files))
         with ThreadPoolExecutor(1) as meanwhile:
-            looking = meanwhile.submit(lambda: (execution_work.touched(git), execution_work.head(git)))
+            looking = meanwhile.submit(execution_work.touched, git)
             others = self._untracked()
             strangers = [path for path, stamp in others.items() if stamp != self._given.get(path)]
             new = execution_work.addable(git, strangers)
-            touched, (self._head, tree, branch) = looking.result()
+            self._head, tree, branch = execution_work.head(git)
+            touched = looking.result()
         for path, stamp in self._prepared.leftovers.items():
             if signature(self._at(path)) == stamp:
                 touched.pop(path, None)

@@ -10,7 +10,7 @@ from minionry.errors import MinionryError
 from minionry.git import changes, repository
 from minionry.git.run import Git
 from minionry.workflows.bench import Bench, attempt_ref
-from minionry.workflows.context import Context
+from minionry.workflows.context import Context, explain
 from minionry.workspaces.projects import Place
 from minionry.workspaces.recipe import Recipe
 from minionry.workspaces.records import Tree, Workspace
@@ -118,10 +118,10 @@ class Benches:
             with suppress(MinionryError):  # the trash then keeps its branch, as it does its files
                 await asyncio.to_thread(self._free_branch, workspace, is_sealed)
             await self._context.services.remove(workspace)
-        except MinionryError as error:
-            _log.warning("cannot remove %s: %s", workspace.name, error.message)
+        except Exception as error:
+            _log.warning("cannot remove %s: %s", workspace.name, reason := explain(error))
             if self._workspaces.registry.find(None, workspace.id):
-                self._context.notes[f'workspace "{workspace.name}" stays: {error.message}'] = None
+                self._context.notes[f'workspace "{workspace.name}" stays: {reason}'] = None
         finally:
             self._workspaces.supply.pool(workspace.project).lent.discard(workspace.id)
 

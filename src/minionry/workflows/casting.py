@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from minionry.agents import catalog
+from minionry.agents import catalog, recipes
 from minionry.config import UserConfig
 from minionry.errors import Fault, MinionryError
 from minionry.home import Home
@@ -39,6 +39,14 @@ def reviewer_role(setting: Setting, task: Task) -> str:
 def _role(setting: Setting, part: Part | None, plain: str) -> str:
     named = part and (setting.roles.get(part.preamble) or part.role or part.name)
     return named or setting.roles.get(plain) or plain
+
+
+def strangers(workflow: Workflow, config: UserConfig) -> list[str]:
+    """Notes and not problems, since the file may be meant for a machine that has these agents."""
+    known = [*recipes.names(config), catalog.SHELL]
+    parts = (part for task in workflow.tasks for part in (task, task.worker_agent, task.qc_agent) if part)
+    unknown = [name for name in dict.fromkeys(part.agent for part in parts) if name and name not in known]
+    return [f'there is no agent "{name[:80]}" here (there are: {", ".join(known)})' for name in unknown[:20]]
 
 
 def cast(workflow: Workflow, setting: Setting, place: Place, config: UserConfig, home: Home) -> Setting:

@@ -16,6 +16,7 @@ from typing import TypedDict
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, SetWorkflowID
 from sqlalchemy import URL, Engine, create_engine, event
 
+from minionry.errors import MinionryError
 from minionry.workflows.context import explain
 from minionry.workflows.graph import Schedule
 from minionry.workflows.records import TaskState
@@ -152,21 +153,22 @@ async def _completed_earlier(run: Run) -> list[Outcome]:
 @DBOS.step(name="join_group")
 async def _join_group(run: Run, commits: list[str]) -> list[str]:
     """Once for the whole group, or two groups of a thousand would make a million edges."""
-    if not commits:
-        return []
-    joined, left_out = await run.tasks.joiner.cleanly(commits)
-    return [joined, *left_out]
+    if commits:
+        with suppress(MinionryError):  # the tasks then meet the same error, and only they fail
+            joined, left_out = await run.tasks.joiner.cleanly(commits)
+            return [joined, *left_out]
+    return commits
 
 
 @DBOS.step(name="wait")
 async def _wait(run: Run, running: list[int]) -> tuple[list[Outcome], bool]:
     """The tasks that have ended, and whether the execution is cancelled. DBOS's own waiting polls once a second."""
     while True:
-        run.tasks.settled.clear()
+        run.tasks.changed.clear()
         if settled := _settled(await run.outcomes(running)):
             return settled, run.context.stop.is_set()
         with suppress(TimeoutError):
-            await asyncio.wait_for(run.tasks.settled.wait(), _LOOK_SECONDS)
+            await asyncio.wait_for(run.tasks.changed.wait(), _LOOK_SECONDS)
             continue
         names = {_child(run, task): task for task in running}
         for child in await DBOS.list_workflows_async(workflow_ids=list(names), load_input=False, load_output=False):

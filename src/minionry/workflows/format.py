@@ -33,6 +33,7 @@ def _word(value: object) -> object:
 
 _NUMBER = BeforeValidator(_no_boolean, json_schema_input_type=float | Annotated[str, Field(pattern=r"^[-\d. ]*$")])
 Id = Annotated[Text, Field(min_length=1, max_length=1000), BeforeValidator(_trimmed, json_schema_input_type=str | int)]
+Name = Annotated[Text, BeforeValidator(_trimmed)]
 Criteria = Annotated[list[Text], BeforeValidator(_lines, json_schema_input_type=list[str] | str | None)]
 Language = Annotated[Literal["python", "javascript", "typescript"], BeforeValidator(_word)]
 
@@ -56,8 +57,8 @@ class Part(_Part):
 
     name: Text = ""
     role: Text = Field("", description="Instructions, for when no role has the name in preamble.")
-    preamble: Text = Field("", description="The name of a role.")
-    agent: Text | None = Field(None, description="The agent that plays this part.")
+    preamble: Name = Field("", description="The name of a role.")
+    agent: Name | None = Field(None, description="The agent that plays this part.")
 
 
 class Lambda(_Part):
@@ -80,12 +81,12 @@ class Task(_Part):
     verification_criteria: Criteria = []
     success_criteria: Criteria = []
     max_retries: Annotated[int, Field(ge=0, le=100), _NUMBER] = Field(2, description="Attempts in all; 0 means 2.")
-    recommended_model: Text = Field("", description="It selects the configured agent of that name, if there is one.")
+    recommended_model: Name = Field("", description="It selects the configured agent of that name, if there is one.")
     task_type: Annotated[Literal["agent", "transformer"], BeforeValidator(_word)] = "agent"
     lambda_id: Id | None = None
     lambda_script: Text = ""
     lambda_language: Language = "javascript"
-    agent: Text | None = None
+    agent: Name | None = None
     check: Command = Field("", description="A command that must pass after the worker.")
     timeout: Annotated[float, Field(gt=0, le=604_800), _NUMBER] | None = Field(None, description="Seconds per attempt.")
     max_tool_calls: Annotated[int, Field(ge=1), _NUMBER] | None = None

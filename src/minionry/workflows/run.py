@@ -13,7 +13,7 @@ from minionry.workflows.graph import Graph
 from minionry.workflows.joining import Joined
 from minionry.workflows.journal import Entry, News
 from minionry.workflows.records import Deliverable, Status, TaskRecord, TaskState
-from minionry.workflows.tasks import Tasks
+from minionry.workflows.tasks import CANCELLED, Tasks
 from minionry.workspaces.records import BRANCH_PREFIX
 
 
@@ -44,11 +44,13 @@ class Run:
     async def finish(self, error: str | None = None) -> None:
         """`error` is what has gone wrong apart from any task."""
         context, execution = self.context, self.execution
+        if is_broken := bool(error):
+            await self.tasks.stop()
         records = await asyncio.to_thread(self._journal.summaries, execution.id)
         for record in (each for each in records if each.state is TaskState.EXECUTING):
             await self.abandon(record.number, error or "it was interrupted")
         if unstarted := [record.number for record in records if record.state is TaskState.PENDING]:
-            await self.tasks.skip(unstarted, error or "the execution was cancelled")
+            await self.tasks.skip(unstarted, error or CANCELLED)
         completed = [record for record in records if record.state is TaskState.COMPLETED]
         branch, files = execution.branch, []
         self.tasks.benches.retire_idle()
@@ -62,7 +64,9 @@ class Run:
         except Exception as failure:
             error = error or explain(failure)
         await self.tasks.benches.clear()
-        await self._announce(branch, files, error, len(completed))
+        is_whole = len(completed) == len(records) and not error
+        otherwise = Status.CANCELLED if context.stop.is_set() and not is_broken else Status.FAILED
+        await self._announce(Status.COMPLETED if is_whole else otherwise, branch, files, error)
         self.ended.set()
 
     async def _join(self, completed: Sequence[TaskRecord]) -> Joined:
@@ -80,15 +84,13 @@ class Run:
         names = [execution.branch or first, f"{first}.{execution.round}"]
         return execution_work.publish(self.context.git, names, f"{execution.refs}/result", commit)
 
-    async def _announce(self, branch: str | None, files: list[Deliverable], error: str | None, successful: int) -> None:
+    async def _announce(self, status: Status, branch: str | None, files: list[Deliverable], error: str | None) -> None:
         context, execution, now = self.context, self.execution, time.time()
         states = list((await asyncio.to_thread(self._journal.statuses, execution.id)).values())
-        is_whole = successful == len(states) and not error
-        status = Status.COMPLETED if is_whole else Status.CANCELLED if context.stop.is_set() else Status.FAILED
         summary: dict[str, Any] = {
             "executionId": execution.id,
             "status": status,
-            "successful": successful,
+            "successful": states.count(TaskState.COMPLETED),
             "failed": states.count(TaskState.FAILED),
             "skipped": states.count(TaskState.SKIPPED),
             "total": len(states),

@@ -94,4 +94,9 @@ class PlainDirectory:
 
     def _look(self) -> dict[str, int]:
         root = self.git.directory
-        return stamps(root, os.listdir(root), lambda name: root / name != self._home and not name.endswith("/.git"))
+        found = stamps(root, os.listdir(root), lambda name: root / name != self._home and not _is_gits(name))
+        return {name: stamp for name, stamp in found.items() if not _is_gits(name)}
+
+
+def _is_gits(name: str) -> bool:
+    return os.path.basename(name) == ".git"

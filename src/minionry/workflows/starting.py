@@ -62,7 +62,7 @@ def plan(workspaces: Workspaces, workflow: Workflow, place: Place, wishes: Wishe
             f"{setting.directory} is not in a git repository, and without one tasks cannot be kept apart. So they run "
             "there one at a time, with no candidates, and a failed attempt's files are not reset"
         )
-    name = " ".join((workflow.name or wishes.name or workflow.tasks[0].label)[:200].split())
+    name = " ".join((workflow.name or Path(wishes.name).name or workflow.tasks[0].label)[:200].split())
     return Execution(
         id=execution, project=place.project.id, name=name, setting=setting, notes=notes, started=time.time()
     )

@@ -19,12 +19,15 @@ from minionry.workflows.records import Attempt, Phase, TaskRecord, TaskState
 from minionry.workflows.sites import PlainDirectory
 from minionry.workflows.trying import Brief, Try
 
+CANCELLED = "the execution was cancelled"
+
 
 class Tasks:
     def __init__(self, context: Context, workflow: Workflow, graph: Graph, states: Sequence[TaskState]) -> None:
         self.benches = Benches(context)
         self.joiner = Joiner(context, self.benches)
-        self.settled = asyncio.Event()  # set whenever one ends
+        self.changed = asyncio.Event()  # set whenever an attempt has been recorded
+        self._busy: set[int] = set()
         self._context = context
         self._workflow = workflow
         self._graph = graph
@@ -33,11 +36,29 @@ class Tasks:
 
     async def advance(self, number: int, commits: Sequence[str]) -> TaskRecord:
         """Make the next attempt, from the merge of the commits. The record says which that is, so none runs twice."""
+        self._busy.add(number)
+        try:
+            return await self._advance(number, commits)
+        finally:
+            self._busy.remove(number)
+            self.changed.set()
+
+    async def stop(self) -> None:
+        """Return when no attempt is running."""
+        self._context.stop.set()
+        while self._busy:
+            self.changed.clear()
+            await self.changed.wait()
+
+    async def _advance(self, number: int, commits: Sequence[str]) -> TaskRecord:
         context, task = self._context, self._workflow.tasks[number]
         wanted = [number, *self._graph.needs[number]]
         record, *inputs = await asyncio.to_thread(context.services.journal.tasks, context.execution.id, wanted)
         if record.state.is_settled:
             return record
+        if record.state is TaskState.PENDING and context.stop.is_set():
+            await self.skip([number], CANCELLED)
+            return record.model_copy(update={"state": TaskState.SKIPPED})
         if record.state is TaskState.PENDING:
             self._begin(record)
         try:
@@ -138,8 +159,6 @@ class Tasks:
             news = [(name, data) for name in ("task-complete", "task-fail")[: 2 if record.error else 1]]
         changes = record.model_dump(exclude={"number", "id", "title", "minion_id"})
         await self._context.record(Entry(news, {record.number: changes}))
-        if is_final:
-            self.settled.set()
 
 
 def _about(record: TaskRecord) -> dict[str, Any]:

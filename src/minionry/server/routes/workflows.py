@@ -13,7 +13,7 @@ from minionry.server.asking import Asking, InProject, Services
 from minionry.server.routes import executions
 from minionry.server.routes.executions import Given
 from minionry.server.translation import ClientPath
-from minionry.workflows import format, library, planning, reading, starting
+from minionry.workflows import casting, format, library, planning, reading, starting
 from minionry.workflows.library import Library, Listed, Loaded, Template
 from minionry.workflows.planning import Command
 from minionry.workflows.records import Problem, Shown
@@ -129,6 +129,7 @@ def validate_workflow(app: Services, body: Given) -> Validation:
     validation = Validation(valid=bool(read.workflow), problems=read.problems, notes=read.notes)
     if workflow := read.workflow:
         validation.tasks = [workflow.tasks[number].id for number in reading.graph_of(workflow).order()]
+        validation.notes += casting.strangers(workflow, app.workspaces.settings())
         validation.commands = list(planning.commands_in(workflow))
     return validation
 
