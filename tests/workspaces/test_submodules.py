@@ -48,3 +48,15 @@ def test_submodule_commits_that_a_branch_names_outlast_the_trash(request, librar
     checkout.sh(f"{COLLECT}; git submodule foreach '{COLLECT}'")
     again = checkout.workspace("--from", "minionry/w", env=ALLOWED)
     assert again.git("-C", "lib", "rev-parse", "HEAD") == commit and (again / "lib/fix").exists()
+
+
+def test_commits_in_a_submodule_of_a_submodule_outlast_the_trash(repo, library, tmp_path):
+    inner = repo.user.repository(tmp_path / "inner")
+    library.sh(f"git -c protocol.file.allow=always submodule --quiet add {inner.path} inner; git commit -qm inner")
+    repo.sh("git -C lib pull --quiet --no-recurse-submodules; git commit -qam inner")
+    work = repo.workspace("w", env=ALLOWED)
+    commit = work.user.at(work / "lib/inner").commit({"fix": "1"})
+    work.sh("git -C lib commit -qam fix; git commit -qam fix")
+    repo.ok("workspace", "remove", "w")
+    repo.ok("trash", "empty")
+    assert repo.workspace("--from", "minionry/w", env=ALLOWED).git("-C", "lib/inner", "rev-parse", "HEAD") == commit

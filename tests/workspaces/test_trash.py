@@ -196,3 +196,12 @@ def test_a_moved_repository_keeps_its_workspaces_and_its_trash(repo, tmp_path):
     for each in listed:
         assert Path(each["path"], "notes").read_text() == each["name"] and Path(each["path"]) in moved.worktrees()
         assert [file["path"] for file in moved.json("workspace", "diff", each["name"])["files"]] == ["notes"]
+
+
+def test_a_full_disk_is_named_when_it_prevents_a_removal(shared_user, tmp_path):
+    with mounted(tmp_path / "disk", "-t", "tmpfs", "-o", "size=2m", "none") as disk:
+        repo = shared_user.repository(disk / "repo")
+        repo.configure("spares = 0", trust=False)
+        work = repo.workspace("w")
+        repo.sh("cat /dev/zero > ../filler", check=False)
+        assert "is full" in repo.fails("workspace", "remove", "w", "--force") and (work / "README.md").exists()

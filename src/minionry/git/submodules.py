@@ -69,16 +69,17 @@ def fetch(git: Git, source: Path, *what: str) -> MinionryError | None:
     return git.failure(result) if result.returncode else None
 
 
-def keep_commits(git: Git, own: Path, users: Path, common_directory: Path, revisions: list[str]) -> None:
+def keep_commits(git: Git, own: Path, users: Path, revisions: list[str]) -> None:
     """Copy the unpushed submodule commits that these revisions name to where they outlast a worktree.
 
-    `own` and `users` are git's folders for that worktree and for the user's checkout.
+    `git` is in the common directory. `own` and `users` are git's folders for that worktree and the user's checkout.
     """
     modules = list(_modules(own))
     if not modules:
         return
-    history = git.run("rev-list", "--ignore-missing", *revisions, "--")
-    changed = git.raw("diff-tree", "--stdin", "-r", "-m", "--root", "--ignore-submodules=none", stdin=f"{history}\n")
+    outer, common_directory = _in(git, own), git.directory
+    history = outer.run("rev-list", "--ignore-missing", *revisions, "--")
+    changed = outer.raw("diff-tree", "--stdin", "-r", "-m", "--root", "--ignore-submodules=none", stdin=f"{history}\n")
     named = {name.decode() for name in re.findall(rb"(?m)^:\d+ 160000 \w+ (\w+) ", changed)}
     for module in modules if named else []:
         inner, theirs = _in(git, module), users / module.relative_to(own)
@@ -95,7 +96,7 @@ def keep_commits(git: Git, own: Path, users: Path, common_directory: Path, revis
             failure = fetch(_in(git, store), module, "--update-shallow", *wanted)
         if failure:
             raise failure
-        keep_commits(inner, module, theirs, common_directory, [*commits, "--not", "--remotes"])
+        keep_commits(git, module, theirs, [*commits, "--not", "--remotes"])
 
 
 def _modules(git_directory: Path) -> Iterator[Path]:

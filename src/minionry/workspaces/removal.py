@@ -90,7 +90,7 @@ def remove(workspaces: Workspaces, workspace: Workspace) -> Removal:
         unmerged = own is not None and not _is_dispensable(git, workspace, own.commit, known)
         if tips := {needed[0], own.commit if own else needed[0]} - {workspace.base}:
             users = checkout_git_directory(workspace.checkout, common)
-            submodules.keep_commits(git, workspace.git_directory, users, common, [*tips, f"^{workspace.base}"])
+            submodules.keep_commits(git, workspace.git_directory, users, [*tips, f"^{workspace.base}"])
         pinning.result()
     in_use = own is not None and (
         own.checked_out_at not in ("", str(workspace.path))

@@ -38,7 +38,7 @@ def restore(workspaces: Workspaces, folder: Path) -> NotedWorkspace:
             if tree := Tree.load(old.git_directory, entry.home):
                 tree.but(workspace=workspace).save()
             workspaces.registry.add(workspace, "workspace.restored")
-        except MinionryError:
+        except (MinionryError, OSError):
             _call_off(entry, folder)
             raise
         finally:
