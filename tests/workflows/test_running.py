@@ -56,6 +56,14 @@ def test_nothing_that_one_task_did_reaches_an_unrelated_one(repo, mess):
     assert changed and not any("ignored" in name or name.endswith(".log") for name in changed)
 
 
+def test_new_files_are_found_however_deep_and_old_their_folder_is(repo):
+    repo.commit({f"a/{name}/c/kept": "" for name in ("b", "*", "-x")})
+    repo.ok("workspace", "warm")
+    make = 'for d in a/b/c a/-x/c \'a/*\'; do echo new > "$d/new"; touch -t 200001010000 "$d"; done'
+    state = run(repo, [shell("first", make), shell("second", "rm -r a/b; mkdir -p x/y; echo new > x/y/new", "first")])
+    assert set(files(repo, state)) == {"a/-x/c/new", "a/*/new", "x/y/new"}
+
+
 def test_tasks_get_setup_and_included_files_which_stay_out_of_the_result(repo):
     repo.write({".env": "KEY=1\n", ".worktreeinclude": ".env\n"})
     repo.configure('setup = "mkdir ignored && echo tool > ignored/tool"')

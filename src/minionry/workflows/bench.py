@@ -48,7 +48,8 @@ class Bench:
         # What setup and the included files put there.
         self._furniture = execution_work.untracked(git) if self._is_furnished else []
         self._given = stamps(workspace.path, self._furniture, lambda _: True)
-        self._folders: Folders | None = Folders(workspace.path, execution_work.folders(git, prepared.commit))
+        stamp = workspace.git_directory / "minionry/stamp"
+        self._folders: Folders | None = Folders(workspace.path, execution_work.folders(git, prepared.commit), stamp)
 
     def disturb(self) -> None:
         self._disturbed = True
@@ -123,13 +124,13 @@ class Bench:
             changes.stop_assuming(git)
             self._folders = None  # `git rm --cached` makes a file untracked where it is
             self._written.update(execution_work.staged(git, self._files))
-        with ThreadPoolExecutor(1) as meanwhile:
+        with ThreadPoolExecutor(2) as meanwhile:
             looking = meanwhile.submit(execution_work.touched, git)
+            locating = meanwhile.submit(execution_work.head, git)
             others = self._untracked()
             strangers = [path for path, stamp in others.items() if stamp != self._given.get(path)]
             new = execution_work.addable(git, strangers)
-            self._head, tree, branch = execution_work.head(git)
-            touched = looking.result()
+            touched, (self._head, tree, branch) = looking.result(), locating.result()
         for path, stamp in self._prepared.leftovers.items():
             if signature(self._at(path)) == stamp:
                 touched.pop(path, None)
@@ -161,7 +162,8 @@ class Bench:
         self._strays = []
 
     def _untracked(self) -> dict[str, int]:
-        within = [*self._folders.suspects(), *self._furniture] if self._folders else None
+        suspects = self._folders.suspects() if self._folders else None
+        within = None if suspects is None else suspects + self._furniture
         return stamps(self.git.directory, execution_work.untracked(self.git, within), self._given.__contains__)
 
     def _is_file(self, path: str) -> bool:

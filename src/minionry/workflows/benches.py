@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import os
 import secrets
+import time
 from contextlib import suppress
 from functools import cached_property
 
+from minionry.config import project_config
 from minionry.errors import MinionryError
 from minionry.git import changes, repository
 from minionry.git.run import Git
@@ -27,6 +30,8 @@ class Benches:
         self._stem = f"workflow-{context.execution.id}-"
         self._idle: list[Bench] = []
         self._held: dict[int, Bench] = {}  # by task, between its attempts
+        self._making = self._waiting = 0
+        self._freed = asyncio.Event()
         self._leaving: set[asyncio.Task[None]] = set()
         for workspace in self._workspaces.registry.all(self._execution.project):
             if workspace.name.startswith(self._stem):  # a dead daemon's
@@ -54,12 +59,13 @@ class Benches:
             self._retire(bench.workspace, is_sealed=False)
         elif hold_for is None:
             self._idle.append(bench)
+            self._freed.set()
         else:
             self._held[hold_for] = bench
 
     def retire_idle(self) -> None:
         """Send those that are not in use to the trash, from where the pool recycles them."""
-        while self._idle:
+        while len(self._idle) > self._waiting:
             self._retire(self._idle.pop().workspace, is_sealed=True)
 
     async def clear(self) -> None:
@@ -69,12 +75,34 @@ class Benches:
         await asyncio.gather(*self._leaving)
 
     async def _take(self, commit: str) -> Bench:
+        await self._have_room()
         if self._idle:
             self._idle.remove(bench := max(self._idle, key=lambda each: each.commit == commit))
             if await asyncio.to_thread(self._move, bench, commit):
                 return bench
             self._retire(bench.workspace, is_sealed=True)
-        return await asyncio.to_thread(self._make, commit)
+        self._making += 1
+        try:
+            return await asyncio.to_thread(self._make, commit)
+        finally:
+            self._making -= 1
+            self._freed.set()
+
+    async def _have_room(self) -> None:
+        """More checkouts than cores only delay the first, which might serve a second task before the last is ready."""
+        self._waiting += 1
+        try:
+            # A setup command mostly waits for the network.
+            while not self._idle and self._making >= (os.cpu_count() or 1) and not self._has_setup:
+                self._freed.clear()
+                await self._freed.wait()
+        finally:
+            self._waiting -= 1
+        await self._context.proceed()
+
+    @cached_property
+    def _has_setup(self) -> bool:
+        return bool(project_config(self._execution.setting.directory).setup)
 
     @cached_property
     def _recipe(self) -> Recipe:
@@ -100,7 +128,7 @@ class Benches:
         git = Git(checkout, self._context.environment)
         place = Place(workspaces.projects.get(execution.project), git, None, checkout)
         workspace = workspaces.create(place, Start(commit, execution.setting.target), self._stem + secrets.token_hex(3))
-        workspaces.supply.pool(execution.project).lent.add(workspace.id)
+        workspaces.supply.pool(execution.project).lent[workspace.id] = time.time()
         self._context.notes.update(dict.fromkeys(workspace.notes))
         tree = Tree.load(workspace.git_directory, workspaces.home.root)
         assert tree and tree.prepared
@@ -123,7 +151,7 @@ class Benches:
             if self._workspaces.registry.find(None, workspace.id):
                 self._context.notes[f'workspace "{workspace.name}" stays: {reason}'] = None
         finally:
-            self._workspaces.supply.pool(workspace.project).lent.discard(workspace.id)
+            self._workspaces.supply.pool(workspace.project).lent.pop(workspace.id, None)
 
     def _free_branch(self, workspace: Workspace, is_sealed: bool) -> None:
         """A removed workspace leaves its branch behind if that has commits. Ours are on the execution's refs."""

@@ -1,44 +1,42 @@
-"""Where in a worktree an untracked file can be. Opening every folder takes git five times as long as this."""
+"""Where in a worktree an untracked file can be. Looking at each folder's time is much quicker than opening it."""
 
 import os
-import threading
+import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 _TICK_NANOSECONDS = 20_000_000  # two changes this close together may get the same time
-_UNSURE = -1
-_one_at_a_time = threading.Lock()  # threads that all make tiny system calls mostly wait for the interpreter's lock
 
 
 class Folders:
     """A name cannot come into a folder without moving its ctime, which no program can set."""
 
-    def __init__(self, root: Path, tracked: Iterable[str]) -> None:
+    def __init__(self, root: Path, tracked: Sequence[str], stamp: Path) -> None:
+        """`stamp` is a file of our own, outside the tree."""
         self._root = root
-        recent = time.time_ns() - _TICK_NANOSECONDS
-        self._times = {
-            # A disk that keeps whole seconds could hide a quick change.
-            name: _UNSURE if changed and (changed > recent or changed % 10**9 == 0) else changed
-            for name, changed in self._look([".", *tracked])
-        }
+        self._top = {".git", *(name for name in tracked if "/" not in name)}
+        self._clock = _clock_offset()
+        # In the daemon, thousands of tiny system calls would hold up all its other threads.
+        paths = [os.fsencode(f"./{name}") for name in tracked]
+        self._command = [b"find", b".git", *paths, b"-prune", b"-cnewer", bytes(stamp), b"-print0"]
+        os.utime(root)
+        now = root.stat().st_ctime_ns  # by the clock of the tree's own disk, which may keep only whole seconds
+        since = now - (_TICK_NANOSECONDS if now % 10**9 else 2 * 10**9)
+        stamp.touch()
+        os.utime(stamp, ns=(since, since))
 
-    def suspects(self) -> list[str]:
-        """Whatever has been made since the start is at or below one of these paths."""
-        changed = [name for name, now in self._look(self._times) if now != self._times[name]]
-        if changed[:1] != ["."]:
-            return changed
-        return changed[1:] + [name for name in os.listdir(self._root) if name not in self._times and name != ".git"]
+    def suspects(self) -> list[str] | None:
+        """Whatever has been made since the start is at or below one of these paths. None if it could be anywhere."""
+        with suppress(OSError):  # too many folders for one command
+            found = subprocess.run(self._command, cwd=self._root, env={"PATH": os.defpath}, capture_output=True)
+            if not found.returncode and _clock_offset() > self._clock - _TICK_NANOSECONDS // 2:
+                changed = [name[2:] for name in os.fsdecode(found.stdout).split("\0") if name.startswith("./")]
+                return changed + [name for name in os.listdir(self._root) if name not in self._top]
+        return None
 
-    def _look(self, names: Iterable[str]) -> list[tuple[str, int]]:
-        found, root = [], os.open(self._root, os.O_RDONLY)
-        try:
-            with _one_at_a_time:
-                for name in names:
-                    try:
-                        found.append((name, os.lstat(name, dir_fd=root).st_ctime_ns))
-                    except OSError:
-                        found.append((name, 0))
-        finally:
-            os.close(root)
-        return found
+
+def _clock_offset() -> int:
+    """It falls when the clock is put back."""
+    return time.time_ns() - time.monotonic_ns()

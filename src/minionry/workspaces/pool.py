@@ -27,6 +27,7 @@ _TICK_SECONDS = 2.0  # between looks at the base: a few stat calls
 _QUIET_SECONDS = 1.0  # after a claim, the machine belongs to the agent that is starting
 _LINGER_SECONDS = 600.0  # how long a burst's extra spares stay, and a removed tree that the pool does not need
 _RETRY_SECONDS = 600.0
+_LOAN_SECONDS = 60.0  # a workflow that ends sooner gives its trees back, and none need be built in their place
 
 
 class PoolStatus(BaseModel):
@@ -58,7 +59,7 @@ class Surroundings:
 
 class Pool:
     def __init__(self, around: Surroundings) -> None:
-        self.lent: set[str] = set()  # the ids of trees that will soon be back, so a burst need not replace them
+        self.lent: dict[str, float] = {}  # by id: since when a workflow has had a tree that it will give back
         self._around = around
         self._trees = around.trees
         self._changed = threading.Condition()
@@ -292,7 +293,9 @@ class Pool:
             self._checkout, self._wanted, recipe = None, 0, None
         elif recipe:
             burst = self._burst[0] if now - self._burst[1] < linger else 0
-            self._wanted = max(recipe.config.spares, burst - len(self.lent), min(burst, len(self._ready)))
+            loans, most = list(self.lent.values()), max(recipe.config.spares, burst)
+            soon_back = 0 if self._warmers else sum(now - since < _LOAN_SECONDS for since in loans)
+            self._wanted = max(recipe.config.spares - soon_back, burst - len(loans), min(most, len(self._ready)))
         else:
             self._wanted = max(self._wanted, len(self._ready))
         slow = recipe and replace(recipe, git=replace(recipe.git, background=True))
