@@ -15,7 +15,7 @@ from benchmarks.harness import MINIONRY, Bench, Timings, bench, choose, cpu_seco
 
 _WORKSPACES, _BRANCHES, _SAVES = 20, 16, 15
 _CHECK = "sleep 2; test ! -e bad"
-_IDLE_SECONDS = 10
+_IDLE_SECONDS = 15
 
 
 def radar(b: Bench, source: Path) -> None:
@@ -33,16 +33,9 @@ def radar(b: Bench, source: Path) -> None:
 
 
 def _measure(b: Bench, repository: Path, trees: list[Path], shared: str) -> None:
-    daemon = b.daemon()
     with b.http() as http:
         assert b.minionry(repository, "conflicts") == []
-        _until_quiet(b)
-        print("measuring", file=sys.stderr, flush=True)
-        time.sleep(1)
-        before = cpu_seconds(daemon)
-        time.sleep(_IDLE_SECONDS)
-        share = (cpu_seconds(daemon) - before) / _IDLE_SECONDS
-        print(f"{_WORKSPACES} watched workspaces at rest: {share:.2%} of a core, {megabytes(daemon):.0f} MB")
+        _report_cost(b, f"{_WORKSPACES} watched workspaces, in turns that change nothing")
         _report("from a save to the warning", _warnings(http, trees, shared))
         with _typing([tree / f"typing-{tree.name}.txt" for tree in trees]):
             _report("the same while each saves a file every 5 s", _warnings(http, trees, shared))
@@ -52,7 +45,17 @@ def _measure(b: Bench, repository: Path, trees: list[Path], shared: str) -> None
             with times.of("conflicts"):
                 b.run(repository, MINIONRY, "conflicts")
         print(f"`conflicts`: {ms(times['conflicts'])}", flush=True)
-        print("measured", file=sys.stderr, flush=True)
+    b.minionry(repository, "comms", "halt")
+    _report_cost(b, "the same with no turn running")
+
+
+def _report_cost(b: Bench, title: str) -> None:
+    _until_quiet(b)
+    daemon = b.daemon()
+    before = cpu_seconds(daemon)
+    time.sleep(_IDLE_SECONDS)
+    share = (cpu_seconds(daemon) - before) / _IDLE_SECONDS
+    print(f"{title}: {share:.2%} of a core, {megabytes(daemon):.0f} MB", flush=True)
 
 
 def _warnings(http: httpx.Client, trees: list[Path], shared: str) -> list[float]:

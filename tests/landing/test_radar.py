@@ -148,6 +148,10 @@ def test_only_unignored_folders_are_watched_and_only_while_something_runs(own_re
     assert watches() == "0"
     keep_busy(repo, tmp_path, "a")
     eventually(lambda: 2 <= int(watches()) < 10)
+    repo.ok("comms", "halt")
+    eventually(lambda: watches() == "0")
+    repo.ok("comms", "resume")
+    eventually(lambda: watches() != "0")
     (tmp_path / "go").touch()
     eventually(lambda: watches() == "0")
     repo.ok("terminal", "new", "t", "--", "sleep", "600")

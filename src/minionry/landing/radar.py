@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 _GATHERING_SECONDS = 0.2  # a turn that is shorter than this is never watched, and only looked at afterwards
 _MOST_REST_SECONDS = 30.0
-_TURNS = ("turn.started", "turn.ended", "terminal.created", "terminal.changed", "terminal.destroyed")
+_TURNS = ("turn.ended", "minion.changed", "terminal.created", "terminal.changed", "terminal.destroyed")
 _FILES: tuple[str, ...] = ("checkpoint.restored", "workspace.synced", "landing.ended")
 _FILES += tuple(f"workspace.{what}" for what in ("removed", "forgotten", "restored", "adopted"))
 
@@ -97,7 +97,7 @@ class Radar:
     async def _react(self, happened: Sequence[tuple[str, str, str | None]]) -> None:
         if not happened and not any(each.is_busy for each in self._minions.all()) and not await self._terminals.all():
             return
-        sites, subjects = await self.sites(), {subject for _, _, subject in happened}
+        sites, subjects = await self.sites(), {subject for kind, _, subject in happened if kind == "turn.ended"}
         running, watched = {site.id for site in sites if site.is_running}, set(self._watchers)
         for identity in watched - running:
             self._watchers.pop(identity).stop()

@@ -12,6 +12,7 @@ from minionry.git import repository, worktrees
 from minionry.git.run import Git
 from minionry.minions.conversation import Conversation
 from minionry.minions.records import Origin
+from minionry.minions.records import State as MinionState
 from minionry.terminals.records import State, Terminal
 from minionry.workspaces.directories import patiently
 from minionry.workspaces.records import Tree
@@ -71,7 +72,7 @@ class Sites:
             workspace = self._workspaces.registry.holding(directory)
             if site := found.get(workspace.path) if workspace else self._hand_made(conversation, found):
                 site.minions.append(conversation)
-                site.is_running |= conversation.is_busy
+                site.is_running |= conversation.minion.state in (MinionState.WORKING, MinionState.WAITING)
         for terminal in (each for each in terminals if each.state is State.RUNNING):
             folders = (terminal.working_directory, *terminal.working_directory.parents)
             if site := next((found[folder] for folder in folders if folder in found), None):

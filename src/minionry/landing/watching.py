@@ -105,7 +105,7 @@ class Watcher:
                 *folders,
                 watch_filter=None,
                 debounce=100,
-                step=max(120, 8 * watchers),
+                step=max(120, 10 * watchers),
                 stop_event=_Stop(self._stopped, self._changed),
                 rust_timeout=0,
                 force_polling=False,
