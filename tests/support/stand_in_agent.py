@@ -12,6 +12,7 @@ is answered with "heard: " and the prompt. Every turn uses 100 input tokens, 10 
     ask JSON               ask about a tool call with these ACP fields, then say "allowed"
     send JSON              send this as an update
     history, settings      say this conversation's earlier prompts; or its model, mode and directory, as JSON
+    images                 say the kind and size of each image that came with the prompt
     env NAME               say that variable's value
     wait PATH              carry on once that file exists
     spawn PATH             leave a grandchild in a session of its own, and write its pid to the file
@@ -30,6 +31,7 @@ A denied request ends the turn, as it does on Codex. Conversations are kept unde
 Modes: default, auto (which asks nothing). Arguments: --hang-at-start, --logged-out, --no-load.
 """
 
+import binascii
 import json
 import os
 import queue
@@ -96,6 +98,10 @@ class Steps:
 
     def settings(self, _):
         self.say(json.dumps({**self._agent.settings, "directory": os.getcwd()}))
+
+    def images(self, _):
+        for image in self._agent.images:
+            self.say(f"{image['mimeType']} of {len(binascii.a2b_base64(image['data']))} bytes\n")
 
     def env(self, name):
         self.say(os.environ.get(name, "(unset)"))
@@ -191,14 +197,18 @@ class StandIn:
     def answer(self, method, parameters):
         if method == "initialize":
             capabilities = {"loadSession": "--no-load" not in sys.argv, "mcpCapabilities": {"http": True}}
+            capabilities["promptCapabilities"] = {"image": True}
             return {"protocolVersion": 1, "agentCapabilities": capabilities, "agentInfo": {"version": "1.0"}}
         if "--logged-out" in sys.argv:
             raise Refusal(-32000, "Authentication required")
         if method == "session/prompt":
-            return self.prompt("".join(block["text"] for block in parameters["prompt"]))
+            self.images = [block for block in parameters["prompt"] if block["type"] == "image"]
+            return self.prompt("".join(block.get("text", "") for block in parameters["prompt"]))
         self.server = (parameters.get("mcpServers") or [self.server])[0]
         if method == "session/new":
             self.session = os.urandom(8).hex()
+            commands = [{"name": "compact", "description": "Shorten the conversation"}]
+            self.update(sessionUpdate="available_commands_update", availableCommands=commands)
         elif method == "session/load":
             self.load(parameters["sessionId"])
         elif method == "session/set_config_option":

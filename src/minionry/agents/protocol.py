@@ -1,6 +1,6 @@
 """What a minion needs from an agent, and what an agent tells it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -70,6 +70,29 @@ class Reply:
 
 
 @dataclass(frozen=True)
+class Image:
+    media_type: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Option:
+    id: str
+    name: str  # for a command, what it does
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What an agent lets the user choose. `model` and `mode` are what a minion gets that has chosen none."""
+
+    models: tuple[Option, ...] = ()
+    model: str | None = None
+    modes: tuple[Option, ...] = ()
+    mode: str | None = None
+    commands: tuple[Option, ...] = ()
+
+
+@dataclass(frozen=True)
 class Team:
     """Minionry's MCP server (streamable HTTP), and the bearer token that says which minion calls."""
 
@@ -88,6 +111,7 @@ class Launch:
     on_permission: Callable[[ToolCall], Awaitable[bool]]  # cancelled if the turn ends first
     on_process: Callable[[ProcessTree], Awaitable[None]]  # a process was started
     on_session: Callable[[str], Awaitable[None]]  # once the agent first answers: the id to pass as `session` next time
+    on_offer: Callable[[dict[str, object]], Awaitable[None]] | None = None  # some of the fields of an Offer
     session: str | None = None
     instructions: str = ""  # the role, given once at the start of a conversation; `shell` ignores it
     model: str | None = None
@@ -102,7 +126,7 @@ class Launch:
 class Agent(Protocol):
     """One conversation. The process starts with the first prompt, and again after `close` or its own death."""
 
-    async def prompt(self, text: str) -> Reply:
+    async def prompt(self, text: str, images: Sequence[Image] = ()) -> Reply:
         """Run one turn. Whatever goes wrong with the agent, starting it included, is a failed Reply."""
 
     async def cancel(self) -> None:

@@ -4,10 +4,11 @@ import asyncio
 import codecs
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from minionry.agents.child import Child, describe_exit
-from minionry.agents.protocol import Launch, Outcome, Reply
+from minionry.agents.protocol import Image, Launch, Outcome, Reply
 from minionry.agents.turn import ReplyText, run_until
 from minionry.errors import MinionryError
 from minionry.processes import Environment
@@ -24,7 +25,9 @@ class ShellAgent:
         self._one_turn = asyncio.Lock()
         self._stop = asyncio.Event()
 
-    async def prompt(self, text: str) -> Reply:
+    async def prompt(self, text: str, images: Sequence[Image] = ()) -> Reply:
+        if images:
+            return Reply(Outcome.FAILED, "", error="a shell command cannot have images", hint="send it without them")
         async with self._one_turn:
             self._stop = asyncio.Event()
             reply = ReplyText(self._launch)

@@ -67,11 +67,13 @@ class Conversation:
         """Whether nothing more will happen unless somebody sends it something."""
         return not (self._worker or self._queue or self._has_mail or self._errands)
 
-    async def send(self, prompt: str, environment: Environment | None, carrying: Draft | None = None) -> Turn:
+    async def send(
+        self, prompt: str, environment: Environment | None, carrying: Draft | None = None, images: Sequence[str] = ()
+    ) -> Turn:
         """Queue a turn. A command of the user's, which brings an environment, also ends a pause."""
         async with self._gate:
             self.require_live()
-            turn = await asyncio.to_thread(self._ledger.queue, self.minion, prompt, carrying)
+            turn = await asyncio.to_thread(self._ledger.queue, self.minion, prompt, carrying, images)
             self.take_up(turn, environment)
             if environment:
                 self.resume(environment)
@@ -229,7 +231,7 @@ class Conversation:
             _RESUME + (begun.text or "what your last comms asked for.") if again and self.minion.session else begun.text
         )
         try:
-            return await self.driver.prompt(text, begun.turn.prompt, environment, self._abort)
+            return await self.driver.prompt(text, begun.turn, environment, self._abort)
         except MinionryError as error:
             return Reply(Outcome.FAILED, "", error=error.message, hint=error.hint)
         except Exception:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from minionry.agents import catalog
 from minionry.agents.protocol import Agent, Launch, Outcome, Reply, Team, Text, ToolCall, ToolStatus
 from minionry.errors import MinionryError
-from minionry.minions import permissions, surroundings
+from minionry.minions import images, offers, permissions, surroundings
 from minionry.minions.approvals import Approvals
 from minionry.minions.ledger import Ledger
-from minionry.minions.records import Minion, State
+from minionry.minions.records import Minion, State, Turn
 from minionry.minions.surroundings import Surroundings
 from minionry.minions.transcript import Transcript
 from minionry.processes import Environment, ProcessTree
@@ -53,19 +53,24 @@ class Driver:
         self._processes: list[ProcessTree] = []
         self._saving: asyncio.Task[None] | None = None
         self._used_tools = False
+        self._chosen = (minion.model, minion.mode)
 
     @property
     def is_loaded(self) -> bool:
         return self._agent is not None
 
-    async def prompt(self, text: str, title: str, environment: Environment | None, abort: asyncio.Event) -> Reply:
-        """`title` is what the user asked for; a turn that only comms started has none."""
-        minion, workspaces = self._minion, self._services.workspaces
+    async def prompt(self, text: str, turn: Turn, environment: Environment | None, abort: asyncio.Event) -> Reply:
+        """`text` has the comms too. A turn that only they started has no prompt of its own."""
+        minion, workspaces, title = self._minion, self._services.workspaces, turn.prompt
         self.showed_life, self._used_tools = False, minion.agent == catalog.SHELL
         environment = environment or workspaces.projects.environment(minion.project)
         around = await asyncio.to_thread(surroundings.look_around, workspaces, minion, environment)
         self._environment.clear()
         self._environment.update(around.git.environment)
+        pictures = [await asyncio.to_thread(images.load, workspaces.home, name) for name in turn.images]
+        if self._chosen != (minion.model, minion.mode):  # they are set as a conversation is opened
+            await self.close()
+            self._chosen = (minion.model, minion.mode)
         agent = self._agent or await self._make_agent(around)
         # The user may have changed files since the last turn. A teammate's comm does not wait for that to be saved.
         if title or minion.session is None:
@@ -74,7 +79,7 @@ class Driver:
             if not catalog.is_builtin(minion.agent, workspaces.settings()):
                 await self._saving
         try:
-            reply = Reply(Outcome.CANCELLED, "") if abort.is_set() else await agent.prompt(text)
+            reply = Reply(Outcome.CANCELLED, "") if abort.is_set() else await agent.prompt(text, pictures)
         finally:
             self.idle_since = time.monotonic()
             await self._saved()
@@ -140,6 +145,7 @@ class Driver:
             on_permission=self._on_permission,
             on_process=self._on_process,
             on_session=self._on_session,
+            on_offer=self._on_offer,
             session=minion.session,
             dollars_spent=minion.dollars,
             instructions=surroundings.instructions(minion, around.workspace, team),
@@ -175,6 +181,9 @@ class Driver:
     async def _on_session(self, session: str) -> None:
         self._minion.session = session
         await asyncio.to_thread(self._services.ledger.save, self._minion)
+
+    async def _on_offer(self, offer: dict[str, object]) -> None:
+        await asyncio.to_thread(offers.update, self._services.store, self._minion.project, self._minion.agent, offer)
 
     async def _change_state(self, old: State, new: State) -> None:
         if self._minion.state is old:

@@ -1,5 +1,6 @@
 """The stored side of minions and turns. Everything here blocks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,12 +51,12 @@ class Ledger:
         with self._store.write() as write:
             _save(write, minion)
 
-    def queue(self, minion: Minion, prompt: str, carrying: Draft | None = None) -> Turn:
+    def queue(self, minion: Minion, prompt: str, carrying: Draft | None = None, images: Sequence[str] = ()) -> Turn:
         """`carrying` is a comm that is this very prompt."""
         with self._store.write() as write:
             if carrying:
                 mailroom.store_comm(write, carrying)
-            return _queue(write, minion, prompt, carrying)
+            return _queue(write, minion, prompt, carrying, images)
 
     def begin(self, minion: Minion, turn: Turn | None, with_comms: bool) -> Begun | None:
         """Start a turn, with the comms that wait. With no turn given, make one if any of them wakes the minion."""
@@ -70,7 +71,7 @@ class Ledger:
             minion.reports_to = turn.sender or minion.reports_to
             minion.take_tasks(batch)
             write.execute(_UPDATE_TURN, {"number": turn.id, "state": TurnState.RUNNING})
-            write.emit("turn.started", minion.project, minion.id, turn=turn.id, prompt=text)
+            write.emit("turn.started", minion.project, minion.id, turn=turn.id, prompt=text, images=[*turn.images])
             _save(write, minion)
         return Begun(turn, text, batch, more)
 
@@ -117,9 +118,11 @@ class Ledger:
         return self._store.records(Turn, select(_turns).where(_turns.c.state.in_(OPEN)).order_by(_turns.c.id))
 
 
-def _queue(write: Transaction, minion: Minion, prompt: str, comm: Draft | None = None) -> Turn:
+def _queue(
+    write: Transaction, minion: Minion, prompt: str, comm: Draft | None = None, images: Sequence[str] = ()
+) -> Turn:
     row: dict[str, object] = {"minion": minion.id, "state": TurnState.QUEUED, "prompt": prompt, "output": ""}
-    row |= {"sender": comm.sender if comm else None, "hops": comm.hops if comm else 0}
+    row |= {"sender": comm.sender if comm else None, "hops": comm.hops if comm else 0, "images": [*images]}
     number = write.execute(_INSERT_TURN, row).scalar_one()
     write.emit("turn.queued", minion.project, minion.id, turn=number)
     return Turn.model_validate({"id": number, **row})

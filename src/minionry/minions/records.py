@@ -85,6 +85,7 @@ class Turn(BaseModel):
     hint: str | None = None
     sender: str | None = None  # of the comm that is this turn's prompt, as a command for `shell` is
     hops: int = 0
+    images: list[str] = []
 
 
 USER = "user"

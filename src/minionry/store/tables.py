@@ -119,8 +119,17 @@ turns = Table(
     Column("hint", String),
     Column("sender", String),
     Column("hops", Integer, nullable=False, server_default="0"),
+    Column("images", JSON, nullable=False, server_default="[]"),
     Index("turns_by_minion", "minion", "state", "id"),
     sqlite_autoincrement=True,
+)
+
+offers = Table(
+    "offers",
+    metadata,
+    Column("project", ForeignKey("projects.id"), primary_key=True),
+    Column("agent", String, primary_key=True),
+    Column("offer", JSON, nullable=False),
 )
 
 comms = Table(

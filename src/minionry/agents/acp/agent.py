@@ -1,17 +1,19 @@
 """One conversation with an ACP agent, across as many processes as it takes."""
 
 import asyncio
+import base64
 import math
 import subprocess
+from collections.abc import Sequence
 
 from acp import RequestError
 
 from minionry.agents.acp import claude, opencode, team
-from minionry.agents.acp.link import AUTH_REQUIRED, Json, Link, explain
+from minionry.agents.acp.link import AUTH_REQUIRED, Json, Link, explain, table, tables
 from minionry.agents.acp.report import NO_ANSWER, Report
 from minionry.agents.acp.session import can_reopen, open_session
 from minionry.agents.child import Child, require_directory
-from minionry.agents.protocol import Launch, Outcome, Reply, Usage
+from minionry.agents.protocol import Image, Launch, Option, Outcome, Reply, Usage
 from minionry.agents.recipes import Recipe, locate, login_hint
 from minionry.agents.turn import run_until
 from minionry.errors import MinionryError
@@ -36,13 +38,13 @@ class AcpAgent:
         self._total: float | None = None  # the agent's figure, in dollars, for the whole conversation
         self._billed = launch.dollars_spent if launch.session else 0.0
 
-    async def prompt(self, text: str) -> Reply:
+    async def prompt(self, text: str, images: Sequence[Image] = ()) -> Reply:
         async with self._one_turn:
             self._stop = asyncio.Event()
             report = Report(self._recipe, self._launch, self._announce)
             outcome, error, needs_login = Outcome.FAILED, None, False
             try:
-                outcome = await self._turn(text, report)
+                outcome = await self._turn(text, images, report)
             except RequestError as refusal:
                 error = self._explain(refusal)
                 if needs_login := _needs_login(refusal):
@@ -73,7 +75,7 @@ class AcpAgent:
         async with self._one_turn:
             await self._end()
 
-    async def _turn(self, text: str, report: Report) -> Outcome:
+    async def _turn(self, text: str, images: Sequence[Image], report: Report) -> Outcome:
         await run_until(self._stop, self._get_ready())
         if self._stop.is_set():
             return Outcome.CANCELLED
@@ -81,6 +83,12 @@ class AcpAgent:
         assert link is not None
         instructions = self._launch.instructions if self._stored is None else ""
         prompt = [{"type": "text", "text": f"{instructions}\n\n{text}" if instructions else text}]
+        if images and not table(link.capabilities, "promptCapabilities").get("image"):
+            raise MinionryError(f"{self._recipe.name} takes no images", "send the message without them")
+        for image in images:
+            prompt.append(
+                {"type": "image", "mimeType": image.media_type, "data": base64.b64encode(image.content).decode()}
+            )
         self._listener = report
         answer = asyncio.create_task(link.request("session/prompt", sessionId=self._open, prompt=prompt))
         try:
@@ -155,6 +163,10 @@ class AcpAgent:
                     self._billed = amount  # said while reopening, which is better than our own sum
                 else:
                     self._total = amount
+            case {"sessionUpdate": "available_commands_update"} if self._launch.on_offer:
+                listed = tables(update, "availableCommands")
+                commands = [Option(str(each.get("name")), str(each.get("description", ""))[:200]) for each in listed]
+                await self._launch.on_offer({"commands": commands})
         if self._listener:
             await self._listener.take(update)
 

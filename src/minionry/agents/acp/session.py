@@ -6,7 +6,7 @@ from acp import RequestError
 
 from minionry.agents.acp import team
 from minionry.agents.acp.link import AUTH_REQUIRED, Json, Link, explain, table, tables
-from minionry.agents.protocol import Launch
+from minionry.agents.protocol import Launch, Option
 from minionry.errors import Fault, MinionryError
 
 
@@ -39,6 +39,10 @@ async def open_session(link: Link, launch: Launch, session: str | None) -> str:
         place["_meta"] = {"claudeCode": {"options": {"tools": []}}}
     if session is None:
         state = await link.request("session/new", **place)
+        if launch.on_offer:  # only a new conversation shows the agent's defaults
+            await launch.on_offer(
+                _offer(state, _MODEL, link.recipe.model) | _offer(state, _MODE, link.recipe.asking_mode)
+            )
         if not isinstance(session := state.get("sessionId"), str):
             raise link.failure("started a conversation without an id")
     else:
@@ -68,16 +72,28 @@ async def _reopen(link: Link, session: str, place: Json) -> Json:
     )
 
 
-async def _choose(link: Link, session: str, state: Json, setting: _Setting, wanted: str) -> Json:
+def _choices(state: Json, setting: _Setting) -> tuple[Json | None, dict[str, str], object]:
+    """The setting's option, for an agent that has those; the name of each value; and the present value."""
     option = next((item for item in tables(state, "configOptions") if item.get("category") == setting.name), None)
     if option:
         choices = [choice for item in tables(option, "options") for choice in tables(item, "options") or [item]]
         names = {str(choice.get("value")): str(choice.get("name")) for choice in choices}
-        current = option.get("currentValue")
-    else:
-        choices = tables(table(state, setting.group), setting.available)
-        names = {str(choice.get(setting.id_in_list)): str(choice.get("name")) for choice in choices}
-        current = table(state, setting.group).get(setting.current)
+        return option, names, option.get("currentValue")
+    group = table(state, setting.group)
+    names = {
+        str(choice.get(setting.id_in_list)): str(choice.get("name")) for choice in tables(group, setting.available)
+    }
+    return None, names, group.get(setting.current)
+
+
+def _offer(state: Json, setting: _Setting, ours: str | None) -> dict[str, object]:
+    _, names, current = _choices(state, setting)
+    default = ours or (current if isinstance(current, str) else None)
+    return {setting.group: [Option(*pair) for pair in names.items()], setting.name: default}
+
+
+async def _choose(link: Link, session: str, state: Json, setting: _Setting, wanted: str) -> Json:
+    option, names, current = _choices(state, setting)
     if wanted != current and wanted not in names:
         wanted = _by_name(link, setting, names, wanted)
     if wanted == current:

@@ -4,6 +4,7 @@ It uses pydantic-ai's direct requests and not its Agent, so that every step is s
 """
 
 import asyncio
+from collections.abc import Sequence
 
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
@@ -18,7 +19,7 @@ from minionry.agents.builtin.instructions import instructions
 from minionry.agents.builtin.models import model_for
 from minionry.agents.builtin.workbench import Workbench
 from minionry.agents.child import require_directory
-from minionry.agents.protocol import Launch, Outcome, Reply, ToolStatus
+from minionry.agents.protocol import Image, Launch, Outcome, Reply, ToolStatus
 from minionry.agents.turn import ReplyText, run_until
 from minionry.config import AgentConfig, UserConfig
 from minionry.errors import MinionryError, count
@@ -45,13 +46,13 @@ class BuiltinAgent:
         self._one_turn = asyncio.Lock()
         self._stop = asyncio.Event()
 
-    async def prompt(self, text: str) -> Reply:
+    async def prompt(self, text: str, images: Sequence[Image] = ()) -> Reply:
         async with self._one_turn:
             self._stop = asyncio.Event()
             meter, finished = Meter(ReplyText(self._launch)), asyncio.Event()
 
             async def work() -> None:
-                await self._turn(text, meter)
+                await self._turn(text, images, meter)
                 finished.set()
 
             try:
@@ -70,18 +71,18 @@ class BuiltinAgent:
         async with self._one_turn:
             pass  # no process outlives a turn
 
-    async def _turn(self, text: str, meter: Meter) -> None:
+    async def _turn(self, text: str, images: Sequence[Image], meter: Meter) -> None:
         if not text.strip():
             raise MinionryError("the message is empty", "say what the agent should do")
         bench, asker = await self._get_ready(meter)
         history = self._history
-        history.add_prompt(text)
+        history.add_prompt(text, images)
         prompt = history.messages[-1]
         try:
             await self._work(bench, asker)
-        except (TooLongError, NoKeyError):
-            # The one would block every later prompt, and the other is sent again once there is a key.
-            if history.messages[-1] is prompt:
+        except MinionryError as error:
+            # A prompt that the model cannot take would block every later one. One without a key is sent again.
+            if history.messages[-1] is prompt and (images or isinstance(error, TooLongError | NoKeyError)):
                 history.messages.pop()
             raise
         finally:

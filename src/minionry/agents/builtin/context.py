@@ -13,11 +13,14 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
+from minionry.agents.builtin.history import pieces
+
 CHARACTERS_PER_TOKEN = 3  # code takes more tokens than prose
 _TARGET = 0.6  # of the room: far enough that the provider's cache of the prompt serves many more steps
 _ENOUGH = 0.85  # no step is dropped if cutting output gets it this far
 _STUB = 300
 _PER_PART = 40
+_PER_IMAGE = 5000
 _GAP = "[Older steps were dropped here to make room. Look at the files again for anything that you need from them.]"
 
 
@@ -34,7 +37,9 @@ def size(*messages: ModelMessage) -> int:
     for part in (part for message in messages for part in message.parts):
         if isinstance(part, ToolCallPart):
             total += _PER_PART + len(str(part.args))
-        elif isinstance(part, TextPart | ThinkingPart | ToolReturnPart | UserPromptPart):
+        elif isinstance(part, UserPromptPart):
+            total += _PER_PART + sum(len(piece) if isinstance(piece, str) else _PER_IMAGE for piece in pieces(part))
+        elif isinstance(part, TextPart | ThinkingPart | ToolReturnPart):
             total += _PER_PART + len(str(part.content))
     return total
 

@@ -1,20 +1,24 @@
 """A conversation with a model: one line of JSON for each step, added as it happens."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic import ValidationError
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
     ToolCallPart,
     ToolReturnPart,
+    UserContent,
     UserPromptPart,
 )
 
 from minionry.agents.builtin.sessions import session_file
+from minionry.agents.protocol import Image
 from minionry.errors import MinionryError
 from minionry.files import write_atomically
 from minionry.home import Home
@@ -65,7 +69,7 @@ class History:
             raise MinionryError(f"cannot save the conversation in {path.parent}: {error.strerror}", hint) from error
         self._saved = messages
 
-    def add_prompt(self, text: str) -> None:
+    def add_prompt(self, text: str, images: Sequence[Image] = ()) -> None:
         """The APIs refuse a conversation in which a call has no result, as after a crash or a stop."""
         open_calls: list[ToolCallPart] = []
         for message in self.messages:
@@ -75,7 +79,8 @@ class History:
                 open_calls = open_calls[1:]  # results come in the order of the calls
         for call in open_calls:
             self.add_result(call, _INTERRUPTED, failed=True)
-        self.messages.append(ModelRequest([UserPromptPart(sendable(text))]))
+        pictures = [BinaryContent(image.content, media_type=image.media_type) for image in images]
+        self.messages.append(ModelRequest([UserPromptPart([sendable(text), *pictures] if images else sendable(text))]))
 
     def add_result(self, call: ToolCallPart, text: str, *, failed: bool) -> None:
         # Not `outcome="failed"`, with which chat completions wrap the text in JSON and escape every line of it.
@@ -95,14 +100,22 @@ def alternating(messages: list[ModelMessage]) -> list[ModelMessage]:
         if joined and isinstance(last := joined[-1], ModelRequest) and isinstance(message, ModelRequest):
             before, part = last.parts[-1], message.parts[0]
             if isinstance(before, UserPromptPart) and isinstance(part, UserPromptPart):
-                joined[-1] = ModelRequest(
-                    [*last.parts[:-1], replace(part, content=f"{before.content}\n\n{part.content}")]
-                )
+                joined[-1] = ModelRequest([*last.parts[:-1], _together(before, part)])
             else:
                 joined[-1] = ModelRequest([*last.parts, part])
         elif message.parts:
             joined.append(message)
     return joined
+
+
+def pieces(prompt: UserPromptPart) -> Sequence[UserContent]:
+    return [prompt.content] if isinstance(prompt.content, str) else prompt.content
+
+
+def _together(first: UserPromptPart, second: UserPromptPart) -> UserPromptPart:
+    if isinstance(first.content, str) and isinstance(second.content, str):
+        return replace(second, content=f"{first.content}\n\n{second.content}")
+    return replace(second, content=[*pieces(first), *pieces(second)])
 
 
 def _lines(messages: list[ModelMessage]) -> str:

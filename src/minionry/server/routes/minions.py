@@ -1,21 +1,23 @@
 """Minions, their turns and approvals, and runs."""
 
 import asyncio
+import base64
 from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, Base64Bytes, BaseModel, Field
 from sqlalchemy import select
 
 from minionry.agents import catalog
+from minionry.agents.protocol import Offer
 from minionry.app import health, hiring, removing
 from minionry.app.health import MinionStatus
 from minionry.app.hiring import NotedMinion, Run
 from minionry.app.removing import Disposal
 from minionry.config import Text
 from minionry.errors import MinionryError
-from minionry.minions import surroundings
+from minionry.minions import images, offers, surroundings
 from minionry.minions.records import OPEN, Approval, Minion, Turn
 from minionry.minions.service import Traits
 from minionry.processes import clean_environment
@@ -49,6 +51,17 @@ class NewRun(Starting, Traits):
 
 class Message(Asking):
     text: Prompt
+    images: list[Base64Bytes] = Field(default=[], max_length=20, description="PNG, JPEG, GIF or WebP, in Base64.")
+
+
+class EncodedImage(BaseModel):
+    media_type: str
+    data: str
+
+
+class Choosing(Asking):
+    model: Text | None = Field(default=None, min_length=1, max_length=1000)
+    mode: Text | None = Field(default=None, min_length=1, max_length=1000)
 
 
 class Sent(BaseModel):
@@ -122,8 +135,35 @@ async def send_message(app: Services, name: str, body: Message) -> Sent:
     place = None if body.project is None else await asyncio.to_thread(app.projects.open, body.project, body.env)
     conversation = await app.minions.get(place.project.id if place else None, name)
     after = await asyncio.to_thread(app.store.last_event)
-    turn = await conversation.send(body.text, place.git.environment if place and body.env is not None else None)
+    names = [await asyncio.to_thread(images.store, app.home, content) for content in body.images]
+    turn = await conversation.send(
+        body.text, place.git.environment if place and body.env is not None else None, images=names
+    )
     return Sent(minion=conversation.minion, turn=turn.id, after=after)
+
+
+@router.get("/images/{name}")
+def show_image(app: Services, name: str) -> EncodedImage:
+    """One that a `turn.started` event names."""
+    image = images.load(app.home, name)
+    return EncodedImage(media_type=image.media_type, data=base64.b64encode(image.content).decode())
+
+
+@router.get("/offer")
+def show_offer(app: Services, project_id: str, agent: str) -> Offer:
+    """The agent's models, modes and slash commands; none before it has first run in the project."""
+    return offers.last(app.store, project_id, agent)
+
+
+@router.post("/minions/{name}/choose")
+async def choose_settings(app: Services, name: str, body: Choosing) -> Minion:
+    """They count from its next turn on."""
+    conversation = await app.minions.get(await body.project_id(app), name)
+    conversation.require_live()
+    minion = conversation.minion
+    minion.model, minion.mode = body.model or minion.model, body.mode or minion.mode
+    await asyncio.to_thread(app.minions.ledger.save, minion)
+    return minion
 
 
 @router.get("/turns/{number}")
