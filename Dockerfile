@@ -8,8 +8,11 @@ RUN apt-get update \
 ARG AGENTS="@agentclientprotocol/claude-agent-acp @agentclientprotocol/codex-acp"
 RUN npm install --global $AGENTS && npm cache clean --force
 
-COPY pyproject.toml constraints.txt README.md LICENSE /build/
+COPY pyproject.toml constraints.txt README.md LICENSE package.json package-lock.json /build/
 COPY src /build/src
+COPY web /build/web
+COPY vscode/package.json /build/vscode/
+COPY scripts/build_hook.py /build/scripts/
 RUN python3 -m venv /opt/minionry \
     && /opt/minionry/bin/pip install --no-cache-dir --constraint /build/constraints.txt /build uv \
     && ln -s /opt/minionry/bin/minionry /opt/minionry/bin/uv /usr/local/bin/ \

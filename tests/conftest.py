@@ -3,6 +3,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.container import in_container  # noqa: E402
 from tests.support.user import User  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -34,3 +35,9 @@ def user(tmp_path):
 @pytest.fixture
 def own_repo(user, tmp_path):
     return user.repository(tmp_path / "repo")
+
+
+@pytest.fixture
+def container(user, tmp_path):
+    with in_container(user, tmp_path) as both:
+        yield both

@@ -11,7 +11,7 @@ def http(shared_user):
         yield client
 
 
-def test_every_route_but_two_needs_the_token(http):
+def test_every_route_that_returns_data_or_acts_needs_the_token(http):
     routes = [(method, path) for path, item in http.get("/openapi.json").json()["paths"].items() for method in item]
     assert len(routes) > 25
     with httpx.Client(base_url=http.base_url, trust_env=False) as stranger:
@@ -21,7 +21,10 @@ def test_every_route_but_two_needs_the_token(http):
                 for method, path in [*routes, ("get", "/openapi.json")]
             }
             opened = {route for route, status in answers.items() if status != 401}
-            assert opened == {("get", "/health"), ("get", "/auth/config")}
+            assert opened == {("get", "/health"), ("get", "/auth/config"), ("post", "/auth/session")}
+        assert stranger.post("/auth/session", json={"code": "guess"}).status_code == 403
+        for path in ("/assets/..%2Fdaemon.py", "/assets/%2E%2E", "/assets/x/../../api/status"):
+            assert stranger.get(path).status_code in (401, 404)
         assert stranger.get("/auth/config").json() == {"devLoginEnabled": False, "oauthProviders": []}
 
 

@@ -1,0 +1,88 @@
+"""The system's Chromium, and a tab of it that notices whatever goes wrong in the dashboard."""
+
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.machine import lacking
+
+WEB = Path(__file__).parents[2] / "web"
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+expect.set_options(timeout=15_000)
+
+
+@contextmanager
+def chromium(home):
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        environment = {"PATH": "/usr/bin:/bin", "HOME": str(home), "LANG": "C.UTF-8"}
+        browser = playwright.chromium.launch(
+            executable_path=found or lacking("chromium"), args=OFFLINE, env=environment
+        )
+        yield browser
+        browser.close()
+
+
+class Tab:
+    """A page, with the words that a user would use for its parts."""
+
+    def __init__(self, page):
+        self.page = page
+        self.faults, self.requests = [], []
+        page.on("pageerror", lambda error: self.faults.append(error.stack))
+        page.on("console", lambda line: "Content Security Policy" in line.text and self.faults.append(line.text))
+        page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: self.requests.append(request.url))
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True)
+
+    def field(self, name):
+        return self.page.get_by_label(name, exact=True)
+
+    def region(self, name):
+        return self.page.get_by_role("region", name=name, exact=True)
+
+    def dialog(self, name):
+        return self.page.get_by_role("dialog", name=name)
+
+    def sees(self, text):
+        expect(self.page.get_by_text(text).first).to_be_visible()
+
+    def go(self, name):
+        self.page.get_by_role("navigation").get_by_role("link", name=name, exact=True).click()
+
+    def tab(self, name):
+        self.page.get_by_role("tab", name=name).click()
+
+    def choose(self, field, option):
+        self.field(field).click()
+        self.page.get_by_role("option", name=option, exact=True).click()
+
+    def menu(self, button, item):
+        self.button(button).click()
+        self.page.get_by_role("menuitem", name=item).first.click()
+
+    def confirm(self, action):
+        self.page.get_by_role("dialog").get_by_role("button", name=action, exact=True).click()
+
+    def is_accessible(self):
+        """No serious finding of axe's, once whatever is fading in has arrived."""
+        finite = "document.getAnimations().every(a => a.effect.getTiming().iterations > 1 || a.playState != 'running')"
+        while not self.page.evaluate(finite):
+            self.page.wait_for_timeout(50)
+        self.page.evaluate((WEB / "node_modules/axe-core/axe.min.js").read_text())
+        found = self.page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+        serious = [
+            (each["id"], node["html"][:200], node["failureSummary"])
+            for each in found
+            for node in each["nodes"]
+            if each["impact"] in ("serious", "critical")
+        ]
+        assert not serious, "\n".join(map(str, serious))

@@ -1,0 +1,35 @@
+import createClient from "openapi-fetch";
+import { host } from "./host";
+import type { paths } from "./schema";
+import type { Whole } from "./types";
+
+export const api = createClient<paths>({ baseUrl: "http://daemon", fetch: (request) => host.request(request) });
+
+/** The daemon's own error: what happened, and what to do next. */
+export class Refusal extends Error {
+  constructor(
+    message: string,
+    readonly hint: string,
+    readonly status = 0,
+  ) {
+    super(message);
+  }
+}
+
+export function explain(error: Error): { message: string; hint: string } {
+  const message = error.message.charAt(0).toUpperCase() + error.message.slice(1);
+  return { message, hint: error instanceof Refusal ? error.hint : "" };
+}
+
+/** A request's result, or its Refusal. */
+export async function answer<T>(asked: Promise<{ data?: T; error?: unknown; response: Response }>): Promise<Whole<T>> {
+  const { data, error, response } = await asked;
+  if (response.ok) return data as Whole<T>;
+  const { error: message, hint } = Object(error) as { error?: string; hint?: string };
+  throw new Refusal(message ?? `the daemon answered with HTTP ${response.status}`, hint ?? "", response.status);
+}
+
+/** The parameters of a route that names one thing. An id needs no project. */
+export function named(name: string) {
+  return { params: { path: { name } } };
+}
