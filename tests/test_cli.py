@@ -32,6 +32,8 @@ def test_an_error_under_json_is_one_value_too(repo):
         ("run", "PROMPT"),
         ("run x --permissions some", "edits"),
         ("terminal read t --history -5", "--history must"),
+        ("workspace warm --count -1", "--count must"),
+        ("run @/dev/null", "empty"),
         ("minion new m --dir . --worktree", "exclude"),
     ],
 )

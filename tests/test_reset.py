@@ -53,3 +53,22 @@ def test_reset_needs_consent_and_does_not_wait_for_a_setup_command(own_repo, tmp
     own_repo.ok("reset", "--yes")
     assert not is_alive(pid) and not workspace.path.exists()
     assert own_repo.worktrees() == [own_repo.path, adopted] and Path(adopted, "README.md").exists()
+
+
+def test_what_setup_left_running_outlasts_the_daemon_and_ends_with_its_tree(own_repo, tmp_path):
+    own_repo.configure(f'spares = 1\nsetup = "env -i sleep 600 & echo $! >> {tmp_path}/pids"')
+    own_repo.workspace()
+    own_repo.ok("workspace", "warm")
+    own_repo.ok("down")
+    pids = list(map(int, (tmp_path / "pids").read_text().split()))
+    assert len(pids) >= 2 and all(map(is_alive, pids))
+    own_repo.ok("reset", "--yes")
+    assert not any(map(is_alive, pids))
+
+
+def test_a_spare_goes_without_a_teardown_whose_approval_was_revoked(own_repo, tmp_path):
+    own_repo.configure(f'setup = "true"\nteardown = "touch {tmp_path}/ran"')
+    own_repo.ok("workspace", "warm")
+    own_repo.ok("trust", "--revoke")
+    own_repo.ok("reset", "--yes")
+    assert own_repo.worktrees() == [own_repo.path] and not (tmp_path / "ran").exists()

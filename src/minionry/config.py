@@ -1,12 +1,14 @@
 """The user's config.toml and a project's .minionry/config.toml. Both are read on use, so edits apply at once."""
 
 import difflib
+import re
 import tomllib
 from enum import StrEnum
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, TypeVar
 
+from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from minionry.errors import Fault, MinionryError
@@ -27,6 +29,14 @@ def _absolute(path: str) -> str:
     if not path.startswith(("/", "~")):
         raise ValueError("must start with / or ~")
     return path
+
+
+def _pattern(text: str) -> str:
+    try:
+        GitIgnoreSpec.from_lines([text])
+    except (ValueError, re.error) as error:
+        raise ValueError("is not a pattern as in .gitignore, with / between folders") from error
+    return text
 
 
 def _unix_lines(text: str) -> str:
@@ -85,7 +95,7 @@ class ProjectConfig(_Table):
     setup: Command = ""
     teardown: Command = ""
     check: Command = ""
-    setup_inputs: list[Text] = []
+    setup_inputs: list[Annotated[Text, AfterValidator(_pattern)]] = []
     setup_timeout: float = Field(default=1800, gt=0, le=86_400)
     check_timeout: float = Field(default=1800, gt=0, le=86_400)
     landing_tries: int = Field(default=3, ge=1, le=100)

@@ -4,7 +4,7 @@ import os
 import secrets
 import signal
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -118,6 +118,20 @@ def session_members(leader: int) -> list[psutil.Process]:
             if os.getsid(pid) == leader:
                 found.append(psutil.Process(pid))
     return found
+
+
+def paths_in_use(pid: int) -> Iterator[str]:
+    """A process's working directory and what it has open, as far as we may see them."""
+    with suppress(psutil.Error, OSError):
+        process = psutil.Process(pid)
+        yield process.cwd()
+        if not psutil.LINUX:
+            yield from (file.path for file in process.open_files())
+            return
+        # psutil leaves folders out, and asks each file's own file system, which may hang.
+        for number in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                yield os.readlink(f"/proc/{pid}/fd/{number}")
 
 
 def _age(process: psutil.Process) -> tuple[float, int]:

@@ -98,3 +98,37 @@ def test_no_program_named_by_a_nested_repositorys_settings_is_run(repo, tmp_path
     assert f"+Subproject commit {nested.head()}" in repo.ok("workspace", "diff", "w").stdout
     assert "1 uncommitted file" in repo.fails("workspace", "remove", "w")
     assert not (tmp_path / "ran").exists()
+
+
+def test_deleting_an_ignore_rule_puts_no_secret_into_git_and_the_rewind_can_be_undone(repo, minion):
+    repo.write({".env": "SECRET", "ignored/deep/key": "SECRET"})
+    first = files_of(repo)
+    turn(repo, "rm .gitignore")
+    turn(repo, "touch later")
+    last = files_of(repo)
+    undo = repo.json("checkpoint", "restore", "m", "1")["undo"]
+    assert files_of(repo) == first
+    repo.ok("checkpoint", "restore", "m", undo["id"])
+    assert files_of(repo) == last
+    assert "SECRET" not in repo.git("cat-file", "--batch-all-objects", "--batch")
+
+
+@pytest.mark.parametrize(
+    ("hide", "kind"), [("echo drafts >> .gitignore", "ignored"), ("git init -q drafts", "nested repository")]
+)
+def test_a_file_that_only_dropped_out_of_gits_sight_is_in_the_way_only_once_it_differs(repo, minion, hide, kind):
+    repo.write({"drafts/notes": "mine"})
+    (repo / "drafts/link").symlink_to("notes")
+    turn(repo, f"{hide}; touch new")
+    repo.write({"drafts/notes": "other"})
+    assert kind in repo.fails("checkpoint", "restore", "m", "1")
+    repo.write({"drafts/notes": "mine"})
+    repo.ok("checkpoint", "restore", "m", "1")
+    assert not (repo / "new").exists() and (repo / "drafts/notes").read_text() == "mine"
+
+
+def test_an_unreadable_untracked_file_is_named_and_prevents_no_checkpoint(repo, minion):
+    turn(repo, "touch locked new; chmod 0 locked")
+    assert "without the unreadable locked" in repo.json("checkpoint", "list", "m")[1]["title"]
+    repo.ok("checkpoint", "restore", "m", "1")
+    assert (repo / "locked").exists() and not (repo / "new").exists()

@@ -306,3 +306,40 @@ def test_the_users_git_never_meets_a_half_made_worktree(repo):
         while not making.done():
             repo.sh("for i in 1 2 3 4 5 6 7 8; do git rev-list --all > /dev/null; done")
     assert making.result() == [200] * 40
+
+
+def test_an_edited_spare_becomes_a_workspace_instead_of_following_the_base(repo):
+    repo.ok("workspace", "warm")
+    edited = repo.spares()[0]
+    (edited / "README.md").write_text("mine")
+    repo.commit({"new.txt": "new"})
+    repo.ok("workspace", "warm")
+    assert [each["path"] for each in repo.json("workspace", "list")] == [str(edited)]
+    assert (edited / "README.md").read_text() == "mine"
+
+
+def test_a_target_whose_name_is_not_utf8_is_refused_and_leaves_nothing(repo):
+    repo.sh("git switch -qc \"$(printf 'br\\377')\"")
+    assert "not UTF-8" in repo.fails("workspace", "new", "w")
+    assert repo.git("branch", "--list", "minionry/*") == ""
+
+
+def test_with_changes_keeps_modes_and_hidden_edits_and_names_what_it_leaves(repo):
+    repo.user.repository(repo / "nested")
+    repo.sh("echo k > key; chmod 600 key; git update-index --assume-unchanged README.md; echo local > README.md")
+    work = repo.workspace("--with-changes")
+    assert (work / "key").stat().st_mode & 0o777 == 0o600 and (work / "README.md").read_text() == "local\n"
+    assert work.git("status", "--porcelain") == "?? key" and not (work / "nested").exists()
+    assert work.made["notes"] == ["not carried, being unreadable or a repository of its own: nested/"]
+
+
+def test_a_diff_shows_hidden_edits_and_names_an_unreadable_file(repo):
+    work = repo.workspace("w")
+    work.sh("git update-index --assume-unchanged README.md; echo hidden > README.md; touch locked; chmod 0 locked")
+    patch = repo.ok("workspace", "diff", "w").stdout
+    assert patch.startswith("# not shown, being unreadable: locked\n")
+    repo.write({"w.patch": patch})
+    repo.git("apply", "w.patch")
+    assert (repo / "README.md").read_text() == "hidden\n"
+    work.sh("echo more >> src/app.py; chmod 0 src/app.py")
+    assert "no permission to read" in repo.fails("workspace", "diff", "w")

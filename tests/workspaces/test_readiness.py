@@ -309,3 +309,8 @@ def test_init_copes_with_odd_manifests(shared_user, tmp_path):
     repo.write({"pyproject.toml": "project = 1\ntool = 2", "requirements.txt": "pytest\r\n".encode("utf-16")})
     repo.ok("init", "--yes")
     assert "pytest" in (repo / ".minionry/config.toml").read_text()
+
+
+def test_a_setup_input_that_is_no_pattern_is_named(repo):
+    repo.configure("setup_inputs = ['foo\\']", trust=False)
+    assert "setup_inputs.0: is not a pattern" in repo.fails("workspace", "new")

@@ -35,6 +35,7 @@ def test_a_submodule_that_the_user_does_without_blocks_nothing_and_changes_no_se
     before = (clone / ".git/config").read_text()
     work = clone.workspace(env=ALLOWED)
     assert not any((work / "lib").iterdir()) and (clone / ".git/config").read_text() == before
+    assert any("lib is empty" in note for note in work.made["notes"]) == (setting is None)
 
 
 @pytest.mark.parametrize("where", ["repo", "clone"])
@@ -60,3 +61,14 @@ def test_commits_in_a_submodule_of_a_submodule_outlast_the_trash(repo, library, 
     repo.ok("workspace", "remove", "w")
     repo.ok("trash", "empty")
     assert repo.workspace("--from", "minionry/w", env=ALLOWED).git("-C", "lib/inner", "rev-parse", "HEAD") == commit
+
+
+def test_with_changes_carries_a_submodules_commit_and_edits_and_the_diff_names_them(repo, library):
+    inside = repo.user.at(repo / "lib")
+    commit = inside.commit({"fix": "1"})
+    inside.sh("echo staged > README.md; git add README.md; echo more >> README.md; echo n > new")
+    work = repo.workspace("w", "--with-changes")
+    carried = repo.user.at(work / "lib")
+    assert (carried.head(), (carried / "README.md").read_text()) == (commit, "staged\nmore\n")
+    assert carried.git("status", "--porcelain") == inside.git("status", "--porcelain")
+    assert "work in a submodule: lib" in repo.ok("workspace", "diff", "w").stdout

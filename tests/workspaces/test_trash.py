@@ -1,11 +1,13 @@
 """What the trash must withstand from the user's own git commands, and must not do to their repository."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.machine import mounted
+from tests.support.user import contents
 from tests.workspaces.test_removal import COLLECT, CONFLICT, everything, recycle, trash_folder
 
 
@@ -17,11 +19,12 @@ def test_git_clean_reaches_neither_the_trash_nor_the_pool_inside_the_repository(
         work = repo.workspace("w")
         work.write({"notes": "mine"})
         repo.ok("workspace", "remove", "w", "--force")
+        repo.ok("workspace", "warm", "--count", "1")
         repo.git("clean", "-fdx")
-        repo.ok("workspace", "restore", "w")
-        assert (work / "notes").read_text() == "mine"
         repo.workspace("next")
         assert repo.git("status", "--porcelain") == ""
+        repo.ok("workspace", "restore", "w")
+        assert (work / "notes").read_text() == "mine"
 
 
 def test_an_entry_that_is_out_of_reach_is_not_reported_as_deleted(own_repo, tmp_path):
@@ -205,3 +208,28 @@ def test_a_full_disk_is_named_when_it_prevents_a_removal(shared_user, tmp_path):
         work = repo.workspace("w")
         repo.sh("cat /dev/zero > ../filler", check=False)
         assert "is full" in repo.fails("workspace", "remove", "w", "--force") and (work / "README.md").exists()
+
+
+@pytest.mark.parametrize("attributes", [".git/info/attributes", "../own/user/.config/git/attributes"])
+def test_a_recycled_entry_comes_back_the_same_under_other_attributes_and_another_umask(own_repo, attributes):
+    own_repo.configure('spares = 0\nsetup = "touch made.log"')
+    own_repo.write({".worktreeinclude": "key", "ignored/key": "secret"})
+    work = own_repo.workspace("w")
+    before = contents(work.path)
+    own_repo.ok("workspace", "remove", "w")
+    assert recycle(own_repo, "w")
+    own_repo.ok("down")
+    own_repo.write({attributes: "* text eol=crlf"})
+    own_repo.ok("workspace", "restore", "w", umask=0o077)
+    assert contents(work.path) == before
+
+
+def test_a_tree_in_which_a_file_is_still_open_is_not_recycled(repo):
+    work = repo.workspace("w")
+    with (work / "README.md").open("a") as file:
+        writer = subprocess.Popen(["sh", "-c", "read x; echo late"], stdin=subprocess.PIPE, stdout=file)
+    repo.ok("workspace", "remove", "w")
+    assert not recycle(repo, "w")
+    writer.communicate(b"\n")
+    repo.ok("workspace", "restore", "w")
+    assert (work / "README.md").read_text() == "hello\nlate\n"

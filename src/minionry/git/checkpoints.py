@@ -9,15 +9,16 @@ import json
 import os
 import stat
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from minionry.errors import MinionryError
-from minionry.git import changes, repository
+from minionry.git import changes, repository, withholding
 from minionry.git.repository import Location
 from minionry.git.run import NO_HOOKS, Git, nul_ended
 
 _ABSENT = "000000"
+_LINK = "120000"
 _SUBMODULE = "160000"
 
 
@@ -27,31 +28,44 @@ class Files:
 
     tree: str
     modes: dict[str, int]
+    rules: list[str] = field(default_factory=list, compare=False)  # earlier trees whose .gitignore keeps a file out
+    unreadable: list[str] = field(default_factory=list, compare=False)
 
 
-def capture(git: Git, location: Location, next_: Files | None = None) -> Files:
-    """The files as they are now. Every file that a move to `next_` would touch is captured exactly."""
+def capture(git: Git, location: Location, last: Files | None, next_: Files | None = None) -> Files:
+    """The files as they are now. Every file that a move to `next_` would touch is captured exactly.
+
+    What was ignored at the `last` capture stays out, so that deleting a rule puts no secret into git.
+    """
     head = location.head or git.run("mktree")
+    earlier = [*last.rules, last.tree] if last else []
+    ignored = {tree: withholding.ignored_in(git, location.git_directory, tree) for tree in earlier}
+    rules, withheld = [tree for tree in ignored if ignored[tree]], set[str]().union(*ignored.values())
+    for held in filter(None, (last, next_)) if withheld else ():
+        withheld.difference_update(git.fields("ls-tree", "-r", "-z", "--name-only", held.tree))
     with changes.private_index(git, location.git_directory) as private:
         changes.stop_assuming(private)
-        changes.stage_everything(private)
+        unreadable = withholding.stage_readable(private, withheld)
         tree = changes.write_tree(private)
         paths = set(repository.changed_paths(git, head, tree))
         if next_:
             paths.update(repository.changed_paths(git, head, next_.tree), next_.modes)
         if not paths:
-            return Files(tree, {})
+            return Files(tree, {}, rules, unreadable)
         entries = (entry.split("\t", 1) for entry in git.fields("ls-tree", "-r", "-z", tree))
         kinds = {path: about.split()[0] for about, path in entries if path in paths and about.startswith("100")}
         modes = {path: mode for path in _unfiltered(git, list(kinds)) if (mode := _mode(git.directory / path))}
         blobs = _raw_hashes(git, list(modes), "-w")
         listing = "".join(f"{kinds[path]} {blob}\t{path}\0" for path, blob in blobs.items())
         private.run(*NO_HOOKS, "-c", "core.splitIndex=false", "update-index", "-z", "--index-info", stdin=listing)
-        return Files(changes.write_tree(private), modes)
+        return Files(changes.write_tree(private), modes, rules, unreadable)
 
 
 def save(git: Git, files: Files, head: str | None, title: str, ref: str) -> str:
-    message = f"{' '.join(title.split())}\n\n{json.dumps({'format': 1, 'modes': files.modes})}\n"
+    if files.unreadable:
+        title = f"(without the unreadable {', '.join(files.unreadable[:3])}) {title}"
+    about = {"format": 1, "modes": files.modes, "rules": files.rules}
+    message = f"{' '.join(title.split())}\n\n{json.dumps(about)}\n"
     commit = git.commit_privately(files.tree, [head] if head else [], message)
     repository.create_ref(git, ref, commit)
     return commit
@@ -59,7 +73,8 @@ def save(git: Git, files: Files, head: str | None, title: str, ref: str) -> str:
 
 def load(git: Git, ref: str) -> Files:
     lines = git.run("cat-file", "commit", ref).split("\n")
-    return Files(lines[0].removeprefix("tree "), json.loads(lines[-1])["modes"])
+    about = json.loads(lines[-1])
+    return Files(lines[0].removeprefix("tree "), about["modes"], about.get("rules", []))
 
 
 def describe(git: Git, prefix: str) -> list[tuple[str, str, int, str]]:
@@ -75,6 +90,8 @@ def put_back(git: Git, now: Files, wanted: Files) -> int:
     fields = git.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", now.tree, wanted.tree)
     moves = {path: about[1:].split() for about, path in zip(fields[::2], fields[1::2], strict=True)}
     moves = {path: move for path, move in moves.items() if _SUBMODULE not in move[:2]}
+    for path in _already_there(git, {path: move for path, move in moves.items() if move[0] == _ABSENT}):
+        del moves[path]
     gone = {path for path, move in moves.items() if move[1] == _ABSENT}
     written = [path for path in moves if path not in gone]
     _refuse_to_overwrite(top, [path for path in written if moves[path][0] == _ABSENT], gone)
@@ -102,8 +119,18 @@ def put_back(git: Git, now: Files, wanted: Files) -> int:
     return len(moves)
 
 
+def _already_there(git: Git, new: dict[str, list[str]]) -> list[str]:
+    """The files that have only dropped out of git's sight, and still have the wanted content."""
+    top = git.directory
+    there = [path for path in new if _is_leaf(top / path)]
+    links = [path for path in there if (top / path).is_symlink() and new[path][1] == _LINK]
+    same = [path for path in links if os.readlink(top / path) == git.run("cat-file", "blob", new[path][3])]
+    files = [path for path in there if _mode(top / path) and os.access(top / path, os.R_OK)]
+    return same + [path for path, blob in _raw_hashes(git, files).items() if blob == new[path][3]] if files else same
+
+
 def _refuse_to_overwrite(top: Path, new: list[str], saved: set[str]) -> None:
-    """Only an ignored file can be in the way of a new one, and no checkpoint holds it."""
+    """Only a file that git does not see can be in the way of a new one, and no checkpoint holds it as it is."""
     in_the_way: set[str] = set()
     for path in new:
         steps = (str(step) for step in reversed([Path(path), *Path(path).parents[:-1]]))
@@ -112,8 +139,10 @@ def _refuse_to_overwrite(top: Path, new: list[str], saved: set[str]) -> None:
         elif (top / path).is_dir():
             in_the_way.update(str(inner.relative_to(top)) for inner in (top / path).rglob("*") if _is_leaf(inner))
     if unsaved := sorted(in_the_way - saved):
+        is_nested = any((top / parent / ".git").exists() for parent in Path(unsaved[0]).parents[:-1])
+        what = "files in a nested repository" if is_nested else "ignored or unreadable files"
         raise MinionryError(
-            f"the rewind would overwrite ignored files, which no checkpoint holds: {', '.join(unsaved[:10])}",
+            f"the rewind would overwrite {what}, which no checkpoint holds as they are: {', '.join(unsaved[:10])}",
             "move them out of the way, then try again",
         )
 

@@ -2,9 +2,11 @@
 
 import os
 import re
+import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from minionry.files import delete_folder, scrap_in
@@ -53,6 +55,8 @@ def register(git: Git, git_directory: Path, path: Path, commit: str, reason: str
         raise
     path.mkdir(exist_ok=True)
     link(path, git_directory)
+    if git.umask >= 0:
+        (path / ".git").chmod(0o666 & ~git.umask)
 
 
 def all_paths(git: Git) -> list[Path]:
@@ -102,6 +106,20 @@ def check_out(git: Git, commit: str, settings: Mapping[str, str]) -> None:
         )
     finally:
         _checkouts.discard(git.directory)
+
+
+@contextmanager
+def under_attributes(git: Git, common_directory: Path, shared: str, personal: str) -> Iterator[tuple[Git, str]]:
+    """The same git with this text as its info/attributes, and a value for core.attributesFile that has the other."""
+    with tempfile.TemporaryDirectory(prefix="minionry-") as stand_in:
+        # No setting overrides info/attributes, so git gets a folder of links that differs in `info` alone.
+        for entry in common_directory.iterdir():
+            if entry.name != "info":
+                Path(stand_in, entry.name).symlink_to(entry)
+        (info := Path(stand_in, "info")).mkdir()
+        (info / "attributes").write_text(shared)
+        (info / "personal").write_text(personal)
+        yield git.with_variables(GIT_COMMON_DIR=stand_in), str(info / "personal")
 
 
 def changes_every_file(moved: list[str]) -> bool:
@@ -172,9 +190,3 @@ def recreate(git: Git, git_directory: Path, path: Path) -> None:
 
 def post_checkout_command(git: Git, old: str | None, new: str) -> list[str]:
     return git.command("hook", "run", "--ignore-missing", "post-checkout", "--", old or "0" * len(new), new, "1")
-
-
-def fill_submodules(git: Git, common_directory: Path, donor: Git) -> None:
-    from minionry.git import submodules
-
-    submodules.fill(git, common_directory, donor)

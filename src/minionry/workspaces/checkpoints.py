@@ -50,7 +50,7 @@ class Checkpoints:
         if location is None or location.top is None:
             return None
         with self._at(git, location) as (git, location):
-            return self._save(git, location, saved.capture(git, location), project, title)
+            return self._save(git, location, project, title)[0]
 
     def all(self, git: Git) -> list[Checkpoint]:
         """Oldest first."""
@@ -64,8 +64,7 @@ class Checkpoints:
             if checkpoint is None:
                 raise MinionryError(f'there is no checkpoint "{checkpoint_id}" here', list_command, Fault.NOT_FOUND)
             wanted = saved.load(git, checkpoint.commit)
-            now = saved.capture(git, location, wanted)
-            undo = self._save(git, location, now, project, f"Before the rewind to {checkpoint.id}")
+            undo, now = self._save(git, location, project, f"Before the rewind to {checkpoint.id}", wanted)
             changed = saved.put_back(git, now, wanted)
         with self._store.write() as write:
             write.emit("checkpoint.restored", project, None, id=checkpoint.id, directory=str(git.directory))
@@ -90,12 +89,16 @@ class Checkpoints:
         listed = [Checkpoint(id=r.rpartition("/")[2], title=t, created=made, commit=c) for r, c, made, t in found]
         return sorted(listed, key=lambda checkpoint: int(checkpoint.id))
 
-    def _save(self, git: Git, location: Location, files: saved.Files, project: str, title: str) -> Checkpoint:
+    def _save(
+        self, git: Git, location: Location, project: str, title: str, next_: saved.Files | None = None
+    ) -> tuple[Checkpoint, saved.Files]:
         last = next(reversed(self._list(git)), None)
-        if last and saved.load(git, last.commit) == files:
-            return last
+        before = saved.load(git, last.commit) if last else None
+        files = saved.capture(git, location, before, next_)
+        if last and before == files:
+            return last, files
         number = str(int(last.id) + 1 if last else 1)
         commit = saved.save(git, files, location.head, title, prefix(self._home, git.directory) + number)
         with self._store.write() as write:
             write.emit("checkpoint.taken", project, None, id=number, directory=str(git.directory))
-        return Checkpoint(id=number, title=title, created=time.time(), commit=commit)
+        return Checkpoint(id=number, title=title, created=time.time(), commit=commit), files

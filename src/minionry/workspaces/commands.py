@@ -22,6 +22,7 @@ _KEPT_BYTES = 8000
 class Finished:
     failure: str | None  # such as "exit status 2"
     output: str  # the end of it
+    processes: ProcessTree | None = None  # set if some may still be running
 
     def report(self, what: str) -> str:
         return f"{what} failed ({self.failure})" + (f":\n{self.output}" if self.output else "")
@@ -48,7 +49,7 @@ class Commands:
         """Run in git's directory and environment. To cancel it, end the tree that `on_start` gets.
 
         `confined` is for code that an agent may have written: it runs in the sandbox, with the network, and leaves
-        nothing running. Otherwise a server that a successful command starts is teardown's to stop.
+        nothing running. Otherwise a server that a successful command starts is the caller's to stop.
         """
         if not confined:
             return self._run(git, command, git.environment, seconds, on_start, may_leave=True)
@@ -85,6 +86,7 @@ class Commands:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
+                umask=git.umask,
             )
             tree = ProcessTree.of(process.pid, environment)
             late = threading.Event()
@@ -111,4 +113,5 @@ class Commands:
             if late.is_set():
                 failure = f"still running after {seconds:g} seconds, its time limit"
             output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_BYTES))
-            return Finished(failure, output.read().decode(errors="replace").strip())
+            said = output.read().decode(errors="replace").strip()
+            return Finished(failure, said, tree if may_leave and not failure else None)

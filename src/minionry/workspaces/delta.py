@@ -13,12 +13,12 @@ Every step moves files by renaming, and can run twice.
 import json
 import os
 import stat
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from minionry.files import delete_folder, mounts_in, scrap_in, write_atomically
+from minionry.processes import paths_in_use
 from minionry.workspaces.manifest import Manifest
 
 _PLAN = "delta.json"
@@ -42,7 +42,13 @@ def plan(earlier: Manifest, folder: Path, also_keep: list[str]) -> bool:
     changed.update(path for path in also_keep if not covered.intersection(map(str, [Path(path), *Path(path).parents])))
     if ".git" in covered or not all(_can_move(tree / path) for path in changed):
         return False
-    record = {"changed": sorted(changed), "missing": difference.missing, "mode": stat.S_IMODE(tree.stat().st_mode)}
+    above = {str(parent) for folder in set(map(os.path.dirname, changed)) for parent in Path(folder, "_").parents[:-1]}
+    record = {
+        "changed": sorted(changed),
+        "missing": difference.missing,
+        "mode": stat.S_IMODE(tree.stat().st_mode),
+        "folders": {path: stat.S_IMODE((tree / path).stat().st_mode) for path in above if (tree / path).is_dir()},
+    }
     write_atomically(folder / _PLAN, json.dumps(record), durable=True)
     return True
 
@@ -72,6 +78,9 @@ def join(folder: Path) -> None:
             _clear(rebuilt, path, make_way=path in waiting)
             if path in waiting:
                 (folder / "files" / path).rename(rebuilt / path)
+        for path, mode in record.get("folders", {}).items():
+            if (rebuilt / path).is_dir() and not (rebuilt / path).is_symlink():
+                (rebuilt / path).chmod(mode)
         rebuilt.chmod(record["mode"])
         (folder / _PLAN).unlink()
     delete_folder(folder / "files")
@@ -99,9 +108,5 @@ def _can_move(path: Path) -> bool:
 
 
 def _is_occupied(tree: Path) -> bool:
-    """A shell or server that is still inside would follow the folder, and write into the next occupant's tree."""
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            if f"{psutil.Process(pid).cwd()}/".startswith(f"{tree}/"):
-                return True
-    return False
+    """A process that is still inside, or has a file open, would follow it and write into the next occupant's tree."""
+    return any(f"{path}/".startswith(f"{tree}/") for pid in psutil.pids() for path in paths_in_use(pid))

@@ -19,7 +19,7 @@ from minionry.git.run import Git
 from minionry.workspaces import seeds
 from minionry.workspaces.recipe import Recipe
 from minionry.workspaces.records import Tree
-from minionry.workspaces.trees import Husk, Trees
+from minionry.workspaces.trees import Husk, Trees, was_edited
 
 _log = logging.getLogger(__name__)
 
@@ -210,19 +210,20 @@ class Pool:
         finally:
             delete_folder(husk.folder)
 
-    def _is_sound(self, spare: Tree) -> bool:
+    def _is_sound(self, spare: Tree, scan: bool = False) -> bool:
         """Spares show in `git worktree list`, so somebody may have deleted one, or moved in."""
         if worktrees.git_directory_of(spare.path) != spare.git_directory or not spare.private.is_dir():
             if not spare.path.exists():
                 self._trees.destroy(spare, self._around.git())
             return False
-        if spare.prepared and worktrees.is_detached_at(spare.git_directory, spare.prepared.commit):
+        in_place = spare.prepared and worktrees.is_detached_at(spare.git_directory, spare.prepared.commit)
+        if in_place and not (scan and was_edited(spare, replace(self._around.git(), background=True))):
             return True
         self._around.keep(spare)
         return False
 
     def _discard(self, spare: Tree) -> None:
-        if self._is_sound(spare):
+        if self._is_sound(spare, scan=True):
             self._trees.destroy(spare, self._around.git())
 
     def _drop_seed(self) -> None:
@@ -338,7 +339,7 @@ class Pool:
         return None
 
     def _refresh(self, source: Tree | Removed | None, recipe: Recipe) -> Tree | None:
-        if isinstance(source, Tree) and not self._is_sound(source):
+        if isinstance(source, Tree) and not self._is_sound(source, scan=True):
             return None
         tree = self._make_from(source, recipe) if source else self._trees.build(recipe)
         if tree and source is None:

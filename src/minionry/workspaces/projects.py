@@ -123,8 +123,7 @@ class Projects:
         return None
 
     def register(self, checkout: Path, git_directory: Path | None) -> Project:
-        # The id follows from the path, so markers and the trash still name their project if the database is lost.
-        project_id = hashlib.sha256(bytes(git_directory or checkout)).hexdigest()[:12]
+        project_id = _id_of(git_directory or checkout)
         with self._registering:
             if project_id not in self._known:
                 main = git_directory.parent if git_directory and git_directory.name == ".git" else checkout
@@ -140,7 +139,16 @@ class Projects:
         commands = (Grant(kind=name, text=getattr(config, name)) for name in COMMANDS)
         return [command for command in commands if command.text and not self.grants.has(project_id, command)]
 
+    def may_tear_down(self, tree: Tree, text: str) -> bool:
+        """For a command that was approved when the tree was made."""
+        return self.grants.has(_id_of(tree.git_directory.parents[1]), Grant(kind="teardown", text=text))
+
     def require_trust(self, project_id: str, config: ProjectConfig, name: str) -> None:
         text = getattr(config, name)
         if text and not self.grants.has(project_id, Grant(kind=name, text=text)):
             raise MinionryError(f"this project's {name} command is new or has changed: {text}", "minionry trust")
+
+
+def _id_of(path: Path) -> str:
+    """It follows from the path, so markers and the trash still name their project if the database is lost."""
+    return hashlib.sha256(bytes(path)).hexdigest()[:12]

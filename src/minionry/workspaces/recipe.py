@@ -21,6 +21,8 @@ _SETTINGS = (
     r"^(core\.(autocrlf|eol|symlinks|attributesfile|sparsecheckout|sparsecheckoutcone|hookspath|excludesfile)$"
     r"|filter\.|hook\.)"
 )
+_UMASK = os.umask(0o077)  # it can be read only by setting it, which is safe only before threads start
+os.umask(_UMASK)
 _DEFAULTS = {"core.autocrlf": "false", "core.eol": "native", "core.symlinks": "true"}
 
 # Lock files and manifests, at any depth.
@@ -46,6 +48,7 @@ class Recipe:
     included: Included
     hook: str
     hooks_path: str | None
+    is_historic: bool = False  # the layout is an earlier one, which git would not follow by itself
 
     def is_met_by(self, prepared: Preparation) -> bool:
         mine = (self.commit, self.layout, self.config.setup, self.hook, self.included.files)
@@ -99,6 +102,8 @@ def make_recipe(
         settings=_DEFAULTS | found,
         sparse=sparse,
         attributes=_text(common_directory / "info/attributes"),
+        personal_attributes=_text(_personal_file(git, found.get("core.attributesfile"), "attributes")),
+        umask=_UMASK,
         skip_lfs=config.skip_lfs,
     )
     index = checkout_git_directory(checkout, common_directory) / "index"

@@ -88,12 +88,14 @@ class Workspace(BaseModel, frozen=True):
 
 
 class Layout(BaseModel, frozen=True):
-    """The settings that decide which bytes a commit turns into. A tree is reused only under the same ones."""
+    """The settings that decide which bytes and modes a commit turns into. A tree is reused only under the same ones."""
 
     root: Path
     settings: dict[str, str]  # git's, for line ends, links and filters
     sparse: str  # the sparse-checkout patterns, if they are on
     attributes: str  # the repository's info/attributes
+    personal_attributes: str = ""  # the text of core.attributesFile
+    umask: int = -1
     skip_lfs: bool
 
 

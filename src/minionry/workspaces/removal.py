@@ -13,7 +13,7 @@ from minionry.errors import MinionryError, count
 from minionry.files import signature
 from minionry.git import changes, pins, repository, submodules, worktrees
 from minionry.git.run import Git
-from minionry.workspaces import manifest
+from minionry.workspaces import lingering, manifest
 from minionry.workspaces.directories import patiently
 from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.pool import Removed
@@ -76,6 +76,7 @@ def remove(workspaces: Workspaces, workspace: Workspace) -> Removal:
     patiently(workspace.path, partial(_link_again, workspace))
     present = patiently(workspace.path, partial(workspaces.is_present, workspace))
     notes = _tear_down(workspaces, workspace) if present else []
+    lingering.end(workspace.git_directory)
     if not present and workspace.path.exists():
         notes.append(f"{workspace.path} is no longer this workspace's worktree, so it was left as it is")
 

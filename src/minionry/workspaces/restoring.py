@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 from minionry.config import ProjectConfig
@@ -11,7 +12,7 @@ from minionry.errors import Fault, MinionryError
 from minionry.files import delete_folder, move_folder
 from minionry.git import pins, repository, worktrees
 from minionry.git.run import Git
-from minionry.workspaces import delta, includes
+from minionry.workspaces import delta, includes, lingering
 from minionry.workspaces.recipe import make_recipe
 from minionry.workspaces.records import BRANCH_PREFIX, Tree, Workspace, unused_name
 from minionry.workspaces.service import NotedWorkspace, Workspaces
@@ -113,10 +114,13 @@ def _rebuild(workspaces: Workspaces, entry: Entry, folder: Path) -> list[str]:
     lister = workspaces.supply.includes(checkout)
     recipe = make_recipe(git, entry.common_directory, before.sealed, config, before.layout.root, lister)
     layout = before.layout.model_copy(update={"settings": before.layout.settings | {"core.sparsecheckout": "false"}})
+    decisive = attrgetter("attributes", "personal_attributes", "umask")
+    if decisive(layout) != decisive(recipe.layout):
+        recipe = replace(recipe, git=replace(git, umask=layout.umask), is_historic=True)
     tree = workspaces.trees.rebuild(replace(recipe, layout=layout), workspace.id)
     assert tree.prepared is not None
     includes.take_out(tree.path, tree.prepared.copied)  # the entry has the workspace's own copies
-    for name in SEALED_FILES:
+    for name in (*SEALED_FILES, lingering.FILE_NAME):
         (folder / "git/minionry" / name).unlink(missing_ok=True)
         if (tree.private / name).exists():
             shutil.copy2(tree.private / name, folder / "git/minionry" / name)

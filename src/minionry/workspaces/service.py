@@ -10,9 +10,10 @@ from pydantic import BaseModel
 
 from minionry.config import UserConfig, user_config
 from minionry.errors import Fault, MinionryError
-from minionry.git import changes, repository, worktrees
+from minionry.git import carrying, changes, repository, withholding, worktrees
 from minionry.git.changes import FileChange
 from minionry.git.run import Git
+from minionry.git.trials import printable
 from minionry.home import Home
 from minionry.processes import Environment
 from minionry.store.children import Children
@@ -23,6 +24,7 @@ from minionry.workspaces.directories import check_directory, patiently
 from minionry.workspaces.environment import relocated, tool_variables
 from minionry.workspaces.pool import PoolStatus
 from minionry.workspaces.projects import Place, Projects
+from minionry.workspaces.recipe import make_root
 from minionry.workspaces.records import BRANCH_PREFIX, Project, Tree, Workspace, check_name, new_id, slug, unused_name
 from minionry.workspaces.registry import Registry
 from minionry.workspaces.supply import Supply
@@ -47,6 +49,7 @@ class Diff(BaseModel):
     tree: str
     commits: int
     files: list[FileChange]
+    notes: list[str] = []  # on work that it cannot show
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,13 @@ class Start:
 
     commit: str
     target: str | None
-    files: str | None = None  # trees of the uncommitted work that they carry
-    staged: str | None = None
+    work: carrying.Work | None = None  # the uncommitted work that they carry
     by_agent: bool = False  # that work may be an agent's
+
+    @property
+    def files(self) -> str | None:
+        """The tree of that work."""
+        return self.work.files if self.work else None
 
 
 class Workspaces:
@@ -66,7 +73,7 @@ class Workspaces:
         self.projects = projects
         self.registry = Registry(store)
         self.commands = Commands(home, children)
-        self.trees = Trees(home.root, self.commands)
+        self.trees = Trees(home.root, self.commands, projects.may_tear_down)
         self.supply = Supply(home, projects, self.trees, self.settings, self.keep)
         self.trash = Trash(home, store, projects)
         self.checkpoints = Checkpoints(home.root, store)
@@ -82,16 +89,14 @@ class Workspaces:
         if onto and onto not in repository.branches(place.git, onto):
             hint = "name a local branch; to create it: git branch NAME"
             raise MinionryError(f'there is no branch "{onto}" to land on', hint, Fault.INVALID)
-        target = onto or location.branch
+        target = _recordable(onto or location.branch)
         if not with_changes:
             return Start(commit, target)
         if commit != location.head or location.top is None:
             message = "uncommitted changes can only be carried to a workspace that starts from the present HEAD"
             raise MinionryError(message, "leave out --from or --with-changes", Fault.INVALID)
-        git = place.git.at(location.top)
-        files = changes.snapshot(git, location.git_directory)
-        staged = changes.staged_tree(git, location.git_directory) or commit
-        return Start(commit, target, files, staged, by_agent=place.top != place.checkout)
+        work = carrying.gather(place.git.at(location.top), location.git_directory, commit)
+        return Start(commit, target, work, by_agent=place.top != place.checkout)
 
     def create(
         self, place: Place, start: Start, name: str | None = None, *, stem: str = "", avoid: Iterable[str] = ()
@@ -99,6 +104,9 @@ class Workspaces:
         """Without a name it gets an unused one, made from `stem` if there is one."""
         project, most = place.project.id, self.settings().max_workspaces
         recipe = self.supply.recipe(project, place.checkout, start.commit)
+        if recipe.config.worktrees_dir:
+            with explained(recipe.layout.root):
+                make_root(recipe)
         taken = self.branch_names(place.git).union(avoid) if stem and name is None else set()
         with self.registry.naming:
             if name is None:
@@ -125,18 +133,18 @@ class Workspaces:
                 with explained(spare.git_directory):
                     spare.but(workspace=workspace).save()
                 worktrees.start_branch(git, branch)
-            except MinionryError:
+            except Exception:
                 with suppress(OSError):
                     pool.give(spare.save())
                 self._require_free(place.git, name)
                 raise
             try:
-                if start.files and start.staged:
-                    changes.lay_over(git, start.files, start.staged)
+                left_out = carrying.lay_down(git, start.work) if start.work else []
+                if start.files:
                     carried = repository.changed_paths(git, start.commit, start.files)
                     self.trees.catch_up(spare, recipe, carried, start.by_agent)
                 self.registry.add(workspace, "workspace.created")
-            except MinionryError:
+            except Exception:
                 self.trees.destroy(spare, git)
                 repository.delete_branch(place.git, branch, start.commit)
                 raise
@@ -144,6 +152,7 @@ class Workspaces:
             self.registry.release(project, name)
         assert spare.prepared is not None
         notes = [*recipe.included.notes, *spare.prepared.notes, *leftovers_note(spare.prepared)]
+        notes += _naming("not carried, being unreadable or a repository of its own", left_out)
         return NotedWorkspace.of(workspace, notes)
 
     def warm(self, place: Place, claims: int = 0) -> PoolStatus:
@@ -167,7 +176,7 @@ class Workspaces:
             raise MinionryError(f"{location.top} is a spare, or another Minionry home's", "minionry workspace new")
         if place.project != project or place.top == location.top:
             place = self.projects.open(str(project.path))
-        target = self.start(place, head, onto).target
+        target, branch = self.start(place, head, onto).target, _recordable(location.branch)
         base = target and repository.merge_base(theirs.git, head, f"refs/heads/{target}")
         with self.registry.naming:
             name = name or unused_name(slug(location.top.name), self.registry.names(project.id))
@@ -179,7 +188,7 @@ class Workspaces:
             path=location.top,
             git_directory=location.git_directory,
             checkout=place.checkout,
-            branch=location.branch,
+            branch=branch,
             base=base or head,
             target=target,
             ports=ports,
@@ -229,7 +238,8 @@ class Workspaces:
             state = "is no longer its git worktree" if workspace.path.exists() else "is missing"
             raise MinionryError(
                 f'the folder of workspace "{workspace.name}" {state}: {workspace.path}',
-                f"mount its disk, or run git worktree repair; else: minionry workspace remove {workspace.name} --force",
+                "mount its disk; if the repository has moved: minionry down, and go on there; "
+                f"else: minionry workspace remove {workspace.name} --force",
             )
         return self.projects.git(workspace.project, workspace.path)
 
@@ -241,12 +251,16 @@ class Workspaces:
     def diff(self, workspace: Workspace) -> Diff:
         git = self.git(workspace)
         base = repository.fork_point(git, workspace.base, workspace.target)
-        tree = changes.snapshot(git, workspace.git_directory)
+        tree, unreadable = withholding.snapshot(git, workspace.git_directory, with_hidden=True)
+        notes = _naming("not shown, being unreadable", unreadable)
+        notes += _naming("not shown until it is committed there: work in a submodule", changes.dirty_submodules(git))
         commits = repository.count_commits(git, base)
-        return Diff(base=base, tree=tree, commits=commits, files=changes.file_changes(git, base, tree))
+        return Diff(base=base, tree=tree, commits=commits, files=changes.file_changes(git, base, tree), notes=notes)
 
     def patch(self, workspace: Workspace, diff: Diff, binary: bool) -> bytes:
-        return changes.patch(self.projects.git(workspace.project), diff.base, diff.tree, binary)
+        """The notes come first, where `git apply` skips them."""
+        preamble = "".join(f"# {note}\n" for note in diff.notes).encode()
+        return preamble + changes.patch(self.projects.git(workspace.project), diff.base, diff.tree, binary)
 
     def expire(self, project: Project) -> None:
         """Delete what is older than trash_days. A workspace's checkpoints last as long as it or its trash entry."""
@@ -273,3 +287,14 @@ class Workspaces:
                 f'the name "{name}" is in use by the branch {refs[0].removeprefix("refs/heads/")}',
                 f"choose another name, or bring a removed workspace back: minionry workspace restore {name}",
             )
+
+
+def _naming(what: str, paths: list[str]) -> list[str]:
+    names = ", ".join(printable(path).replace("\n", "\\n") for path in paths[:5]) + " and more" * (len(paths) > 5)
+    return [f"{what}: {names}"] if paths else []
+
+
+def _recordable(branch: str | None) -> str | None:
+    if branch and (shown := printable(branch)) != branch:
+        raise MinionryError(f"the name of the branch {shown} is not UTF-8", "git branch --move NEW-NAME", Fault.INVALID)
+    return branch

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +11,10 @@ from pathlib import Path
 from minionry.config import PROJECT_CONFIG
 from minionry.errors import MinionryError, count
 from minionry.files import delete_folder, disk_use, scrap_in, signature
-from minionry.git import changes, repository, worktrees
+from minionry.git import changes, repository, submodules, worktrees
 from minionry.git.run import Git, disk_full
-from minionry.workspaces import commands, includes, manifest, mapping, seeds
-from minionry.workspaces.commands import Commands
+from minionry.workspaces import commands, includes, lingering, manifest, mapping, seeds
+from minionry.workspaces.commands import Commands, Finished
 from minionry.workspaces.environment import relocated, tool_variables
 from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.recipe import Recipe, checkout_git_directory, make_root
@@ -48,9 +48,10 @@ def explained(path: Path) -> Iterator[None]:
 
 
 class Trees:
-    def __init__(self, home: str, runner: Commands) -> None:
+    def __init__(self, home: str, runner: Commands, may_tear_down: Callable[[Tree, str], bool]) -> None:
         self._home = home
         self._runner = runner
+        self._may_tear_down = may_tear_down
 
     def build(self, recipe: Recipe) -> Tree:
         with self._new(recipe, new_id()) as tree:
@@ -102,14 +103,24 @@ class Trees:
     def destroy(self, tree: Tree, git: Git) -> None:
         """Delete a tree that nobody has worked in. Whatever has been a workspace goes to the trash instead."""
         assert tree.workspace is None and tree.home == self._home
-        if tree.prepared and tree.prepared.setup and tree.path.is_dir():
-            self.tear_down(git.at(tree.path), tree.prepared.teardown)
+        self._undo_setup(tree, tree.prepared, git)
         if tree.prepared and tree.git_directory.is_dir():
             with suppress(OSError):  # a full disk must not stop the very thing that frees it
                 tree.but(prepared=None).save()
         if tree.path.is_dir() and not tree.path.is_symlink():
             delete_folder(tree.path)
         unregister(tree.git_directory)
+
+    def _undo_setup(self, tree: Tree, made: Preparation | None, git: Git) -> None:
+        if made and made.setup and made.teardown and tree.path.is_dir() and self._may_tear_down(tree, made.teardown):
+            self.tear_down(git.at(tree.path), made.teardown)
+        lingering.end(tree.git_directory)
+
+    def _run(self, git: Git, command: list[str], recipe: Recipe, confined: bool) -> Finished:
+        result = self._runner.run(git, command, recipe.config.setup_timeout, confined=confined)
+        if result.processes:
+            lingering.remember(git.directory, result.processes)
+        return result
 
     @contextmanager
     def _new(self, recipe: Recipe, tree_id: str) -> Iterator[Tree]:
@@ -151,20 +162,21 @@ class Trees:
         start_over = worktrees.changes_every_file(moved)
         afresh = before is None or used is not None or start_over or recipe.outdates_setup(before, moved)
         if before and afresh:
-            if before.setup and not used:
-                self.tear_down(git, before.teardown)
+            self._undo_setup(tree, None if used else before, git)
             _scrub(git, tree, before, start_over)
+        notes = []
         if afresh or (before and before.commit != recipe.commit):
-            _check_out(git, recipe, empty=before is None or start_over)
+            notes += _check_out(git, recipe, empty=before is None or start_over)
 
         kept = None if afresh else before
-        copied, notes = _refresh_included(git, recipe, kept)
+        copied, on_included = _refresh_included(git, recipe, kept)
+        notes += on_included
         git = _for_commands(git, recipe)
         hook_due = kept is None or (kept.commit, kept.hook) != (recipe.commit, recipe.hook)
         hook_runs = hook_due and bool(recipe.hook or os.access(recipe.hook_file(tree.path), os.X_OK))
         if hook_runs:
             command = worktrees.post_checkout_command(git, kept.commit if kept else None, recipe.commit)
-            result = self._runner.run(git, command, recipe.config.setup_timeout, confined=recipe.is_an_agents)
+            result = self._run(git, command, recipe, recipe.is_an_agents)
             notes += [result.report("the post-checkout hook")] if result.failure else []
         setup_runs = afresh and bool(recipe.config.setup)
         if setup_runs and (failure := self._set_up(git, recipe, recipe.is_an_agents)):
@@ -199,7 +211,7 @@ class Trees:
     def _set_up(self, git: Git, recipe: Recipe, confined: bool) -> str | None:
         """Run setup. Returns what went wrong."""
         setup = recipe.config.setup
-        result = self._runner.run(git, commands.shell(git, setup), recipe.config.setup_timeout, confined=confined)
+        result = self._run(git, commands.shell(git, setup), recipe, confined)
         if result.failure:
             return result.report(f"setup ({setup})")
         if repository.find_commit(git, "HEAD") != recipe.commit:
@@ -238,13 +250,20 @@ def _scrub(git: Git, tree: Tree, before: Preparation, everything: bool) -> None:
         delete_folder(tree.git_directory / "modules")
 
 
-def _check_out(git: Git, recipe: Recipe, empty: bool) -> None:
-    clones = empty and not recipe.layout.sparse and seeds.can_clone(recipe.layout.root)
+def _check_out(git: Git, recipe: Recipe, empty: bool) -> list[str]:
+    """Returns notes."""
+    layout = recipe.layout
+    clones = empty and not layout.sparse and not recipe.is_historic and seeds.can_clone(layout.root)
     sown = clones and seeds.sow(git, recipe)
-    worktrees.check_out(git, recipe.commit, recipe.layout.settings)
+    if recipe.is_historic:
+        texts = layout.attributes, layout.personal_attributes
+        with worktrees.under_attributes(git, recipe.common_directory, *texts) as (as_then, personal):
+            worktrees.check_out(as_then, recipe.commit, layout.settings | {"core.attributesfile": personal})
+    else:
+        worktrees.check_out(git, recipe.commit, layout.settings)
     if clones and not sown:
         seeds.keep(git.directory, recipe)
-    worktrees.fill_submodules(git, recipe.common_directory, recipe.git)
+    return submodules.fill(git, recipe.common_directory, recipe.git)
 
 
 def _refresh_included(git: Git, recipe: Recipe, kept: Preparation | None) -> tuple[list[str], list[str]]:
@@ -257,6 +276,19 @@ def _refresh_included(git: Git, recipe: Recipe, kept: Preparation | None) -> tup
 
 def _leftovers(git: Git) -> dict[str, int | None]:
     return {path: signature(git.directory / path) for path in changes.uncommitted(git)}
+
+
+def was_edited(spare: Tree, git: Git) -> bool:
+    """Whether somebody has changed a tracked or unignored file of a spare. This scans the tree."""
+    assert spare.prepared is not None
+    made = (spare.private / "marker.json").stat().st_mtime_ns
+    try:
+        paths = changes.uncommitted(git.at(spare.path))
+    except MinionryError:
+        return False  # a damaged spare, which must not become impossible to replace
+    files = (spare.path / path for path in paths if path not in spare.prepared.leftovers)
+    # A change of git's settings can make a file that nobody has touched look changed.
+    return any(not file.is_file() or file.lstat().st_ctime_ns >= made for file in files)
 
 
 def leftovers_note(prepared: Preparation) -> list[str]:

@@ -30,6 +30,8 @@ Job = dict[str, Any]
 def run(args: Namespace, client: Client) -> Result:
     """Give each prompt a minion and a workspace of its own, all at once, and wait. Ctrl-C stops them."""
     prompts = [prompt_text(prompt, args.directory) for prompt in args.prompts]
+    if not all(prompt.strip() for prompt in prompts):
+        raise UsageError("a PROMPT is empty")
     if args.squash and not args.land:
         raise UsageError("--squash needs --land")
     client.address()

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from minionry.cli import output
 from minionry.cli.client import Client, quoted
-from minionry.cli.command import EVERYWHERE, NAME, STARTING, Result, argument, command, flag, starting
+from minionry.cli.command import EVERYWHERE, NAME, STARTING, Result, UsageError, argument, command, flag, starting
 from minionry.errors import count
 
 
@@ -27,6 +27,8 @@ def new(args: Namespace, client: Client) -> Result:
 @command("workspace warm", argument("--count", type=int, default=0, metavar="N", help="prepare for N at once"))
 def warm(args: Namespace, client: Client) -> Result:
     """wait until the pool of spares is full and set up"""
+    if not 0 <= args.count <= 1000:
+        raise UsageError("--count must be from 0 to 1000")
     pool = client.post("/api/workspaces/warm", count=args.count)
     return Result(pool, f"{count(pool['ready'], 'spare')} ready, taking {output.size(pool['size'])}.")
 
@@ -60,7 +62,7 @@ def diff(args: Namespace, client: Client) -> Result:
 
     if args.json or args.stat:
         found = client.get(_route(args, "/diff"), project=client.project, patch=not args.stat)
-        return Result(found, diffs.stat_table(found))
+        return Result(found, diffs.stat_table(found), found["notes"])
     on_screen = sys.stdout.isatty()
     patch = client.get_bytes(_route(args, "/patch"), project=client.project, binary=not on_screen)
     if on_screen:
