@@ -109,7 +109,7 @@ def scale() -> None:
                 for n in range(size)
             ]
             seconds[size] = run(scratch, repository, tasks)
-        print(f"\n200 tasks: {seconds[200]:.1f} s; 2,000: {seconds[2000]:.1f} s, {seconds[2000] / seconds[200]:.1f}x")
+            print(f"{size:,} tasks: {seconds[size]:.1f} s, {seconds[size] / seconds[200]:.1f}x", flush=True)
 
 
 def streams() -> None:
