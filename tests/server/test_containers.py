@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from minionry.errors import MinionryError
 from minionry.workspaces.mapping import PathMap
+from tests.support.team import with_settings
 
 ROOT = Path("/workspace")
 names = st.text("abZé 日.~-_$", min_size=1, max_size=5).filter(lambda name: name.strip(". ") == name)
@@ -54,6 +55,37 @@ def test_only_whole_paths_are_mapped_in_a_message():
     assert said == "see C:\\src\\a\\b, not /workspace2, /api/workspace or /workspace.old"
 
 
+@pytest.mark.parametrize(
+    ("host_root", "sent", "says"),
+    [
+        ("/home/me/src", "/workspace/my app", "If that is the container's path, send /home/me/src/my app"),
+        ("/workspace/team", "/else", "/else is outside the host's /workspace/team, which is mounted at /workspace"),
+        ("C:\\Users\\Me\\src", "~\\src\\app", "set HOST_HOME"),
+        ("~/src", "~\\src\\app", "set HOST_HOME"),
+    ],
+)
+def test_a_refusal_reaches_the_client_as_it_was_written(host_root, sent, says):
+    mapping = PathMap(host_root, ROOT)
+    with pytest.raises(MinionryError) as refusal:
+        mapping.to_container(sent)
+    said = mapping.in_prose(f"{refusal.value.message} ({refusal.value.hint})")
+    assert said.startswith(f"{sent} is outside") and says in said
+
+
+def test_a_space_in_a_folders_name_does_not_end_a_path_in_a_message(tmp_path):
+    (tmp_path / "my app").mkdir()
+    said = PathMap("C:\\src", tmp_path).in_prose(f"{tmp_path}/my app/nope/x is in {tmp_path}/a and/or {tmp_path}")
+    assert said == "C:\\src\\my app\\nope\\x is in C:\\src\\a and/or C:\\src"
+
+
+@pytest.mark.parametrize(
+    ("root", "inside"),
+    [("~/src/my app", "/workspace/my app"), ("~", "/workspace"), ("/workspace/a", "/workspace/a"), ("/opt", "/opt")],
+)
+def test_an_allowed_root_can_be_spelled_for_either_side(root, inside):
+    assert PathMap("~/src", ROOT, "/home/me").allowed_root(root) == inside
+
+
 def chat(http, directory, model, text):
     body = {"model": model, "working_directory": str(directory), "messages": [{"role": "user", "content": text}]}
     return http.post("/v1/chat/completions", json=body).json()
@@ -86,6 +118,13 @@ def test_a_path_outside_the_root_is_refused_with_both_roots_and_the_setting(cont
         assert "HOST_WORKSPACE_ROOT" in message
     assert "HOST_WORKSPACE_ROOT" in repo.fails("minion", "new", "m", "--dir", "../..")
     assert f"{repo.path}/nope does not exist" in repo.fails("minion", "new", "m", "--dir", "nope")
+
+
+def test_allowed_roots_can_be_the_hosts_paths(container, user):
+    repo, http = container
+    with_settings(user, 'allowed_roots = ["~/src/app/src"]')
+    assert chat(http, "~/src/app/src", "shell", "echo in")["choices"][0]["message"]["content"] == "in\n"
+    assert f"allowed_roots ({repo.path}/src)" in chat(http, "~/src/app", "shell", "true")["error"]["message"]
 
 
 def test_workspaces_are_where_the_host_sees_them_and_its_git_works_there(container, tmp_path):

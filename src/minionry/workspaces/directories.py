@@ -29,8 +29,7 @@ def check_directory(
 ) -> Path:
     """The real path of an existing, readable and writable directory, or an error with the exact cause."""
     path = _absolute(text, relative_to, home)
-    roots = [_absolute(root, None, home) for root in allowed_roots]
-    return patiently(path, lambda: _examine(path, roots, writable))
+    return patiently(path, lambda: _examine(path, allowed_roots, home, writable))
 
 
 def patiently(path: str | Path, action: Callable[[], _Result]) -> _Result:
@@ -58,8 +57,14 @@ def patiently(path: str | Path, action: Callable[[], _Result]) -> _Result:
     )
 
 
+def local_roots(allowed_roots: Sequence[str]) -> list[str]:
+    """In a container the setting may have the host's paths."""
+    mounted = mapping.configured()
+    return [mounted.allowed_root(root) if mounted else root for root in allowed_roots]
+
+
 def require_allowed(path: Path, allowed_roots: Sequence[str], home: str | None = None) -> None:
-    roots = [os.path.realpath(_absolute(root, None, home)) for root in allowed_roots]
+    roots = [os.path.realpath(_absolute(root, None, home)) for root in local_roots(allowed_roots)]
     if roots and not any(path.is_relative_to(root) for root in roots):
         raise MinionryError(
             f"{path} is outside allowed_roots ({', '.join(roots)})",
@@ -88,7 +93,7 @@ def _require_plain(text: str) -> None:
         raise _invalid(f"the path {text!r} holds a line break, a NUL or bytes that are not UTF-8", "rename it")
 
 
-def _examine(path: str, roots: list[str], writable: bool) -> Path:
+def _examine(path: str, roots: Sequence[str], home: str | None, writable: bool) -> Path:
     try:
         is_directory = stat.S_ISDIR(os.stat(path).st_mode)
     except OSError as error:
@@ -97,7 +102,7 @@ def _examine(path: str, roots: list[str], writable: bool) -> Path:
     _require_plain(str(real))
     if (mounted := mapping.configured()) and not real.is_relative_to(mounted.root):
         raise mounted.refusal(f"{path} leads to a place that")
-    require_allowed(real, roots)
+    require_allowed(real, roots, home)
     if not is_directory:
         raise _invalid(f"{path} is a file, not a directory", "name the directory that holds it")
     if not os.access(real, os.R_OK | os.X_OK):

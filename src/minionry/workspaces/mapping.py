@@ -13,6 +13,11 @@ from minionry.errors import Fault, MinionryError
 
 _log = logging.getLogger(__name__)
 _WINDOWS = re.compile(r"/?[A-Za-z]:([\\/]|$)|\\\\")
+_HOME = re.compile(r"~([\\/]|$)")
+_IN_A_NAME = r"[^\s\"'`,;:()]"
+# A refusal names both sides as they are, so its words are never mapped.
+_OUTSIDE = " is outside the host's "
+_BY_A_LINK = " leads to a place that"
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class PathMap:
     def to_container(self, text: str) -> str:
         """A relative path stays relative."""
         path, host_root = self._on_host(text), self._on_host(self.host_root)
-        if not path.anchor and path.parts[:1] != ("~",):
+        if not path.anchor and path.parts[:1] != ("~",) and not (_HOME.match(text) and not self.host_home):
             return text and "/".join(path.parts or ".")
         if not path.is_relative_to(host_root):
             raise self.refusal(text)
@@ -38,19 +43,48 @@ class PathMap:
             return text
         return str(self._on_host(self.host_root).joinpath(*Path(text).relative_to(self.root).parts))
 
+    def allowed_root(self, text: str) -> str:
+        """One of allowed_roots, which may be spelled for either side, as the container spells it."""
+        path, host_root = self._on_host(text), self._on_host(self.host_root)
+        if path.is_relative_to(host_root):
+            return str(self.root.joinpath(*path.parts[len(host_root.parts) :]))
+        return str(self.root) if host_root.is_relative_to(path) else text
+
     def in_prose(self, text: str) -> str:
         """A message, with the container's paths in it as the host spells them."""
-        paths = rf"(?<![\w./-])(?<!mounted at ){re.escape(str(self.root))}(?![\w-]|\.\w)(/[^\s\"'`,;:()]*)?"
-        return re.sub(paths, lambda match: self.to_host(match[0]), text)
+        lines = []
+        for line in text.split("\n"):
+            subject, outside, rest = line.partition(_OUTSIDE)
+            is_ours = not outside or subject.endswith(_BY_A_LINK)
+            lines.append((self._in_line(subject) if is_ours else subject) + outside + rest)
+        return "\n".join(lines)
 
     def refusal(self, text: str) -> MinionryError:
+        """`text` is a client's path, or one of ours followed by "leads to a place that"."""
         host_root = self._on_host(self.host_root)
-        unknown_home = "HOST_HOME to your home on the host, and " if host_root.parts[:1] == ("~",) else ""
-        return MinionryError(
-            f"{text} is outside the host's {host_root}, which is mounted at {self.root}",
-            f"move it there; or set {unknown_home}HOST_WORKSPACE_ROOT to a folder that holds it, and restart",
-            Fault.FORBIDDEN,
-        )
+        message = f"{text}{_OUTSIDE}{host_root}, which is mounted at {self.root}"
+        if not text.endswith(_BY_A_LINK) and (on_host := self.to_host(posixpath.normpath(text))) != posixpath.normpath(
+            text
+        ):
+            message += f". If that is the container's path, send {on_host}"
+        hint = "move it there; or set HOST_WORKSPACE_ROOT to a folder that holds it, and restart"
+        if not self.host_home and (_HOME.match(text) or _HOME.match(self.host_root)):
+            hint = f"set HOST_HOME to your home on the host, so that ~ can be read; or {hint}"
+        return MinionryError(message, hint, Fault.FORBIDDEN)
+
+    def _in_line(self, line: str) -> str:
+        start = rf"(?<![\w./-])(?<!mounted at ){re.escape(str(self.root))}(?![\w-]|\.\w)"
+        paths = re.compile(rf"{start}(/{_IN_A_NAME}*)?")
+        # Only the disk can tell a space in a folder's name from the end of a path. It matters where slashes turn.
+        onward = re.compile(rf"(?P<name>(?: +(?:(?!/){_IN_A_NAME})+)+)/{_IN_A_NAME}*")
+        turns = isinstance(self._on_host(self.host_root), PureWindowsPath)
+        mapped, done = "", 0
+        while path := paths.search(line, done):
+            end = path.end()
+            while turns and (more := onward.match(line, end)) and os.path.isdir(line[path.start() : more.end("name")]):
+                end = more.end()
+            mapped, done = mapped + line[done : path.start()] + self.to_host(line[path.start() : end]), end
+        return mapped + line[done:]
 
     def _on_host(self, text: str) -> PurePath:
         windows = _WINDOWS.match(self.host_home or "" if self.host_root.startswith("~") else self.host_root)
