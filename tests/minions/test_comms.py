@@ -37,7 +37,7 @@ def test_an_idle_or_stopped_recipient_is_woken(repo, pair):
     tell(repo, "second")
     hears(repo, "b", "second")
     at_rest(repo)
-    assert [(c["sender_name"], c["content"], c["state"]) for c in repo.json("comms")] == [
+    assert [(c["sender_name"], c["content"], c["state"]) for c in repo.json("comms") if c["type"] == "task"] == [
         *(("a", "first", "delivered"), ("a", "second", "delivered"))
     ]
 
@@ -102,6 +102,56 @@ def test_the_user_has_an_inbox_and_hears_how_their_task_ended(repo, pair):
     assert repo.json("comms", "inbox") == []
     repo.ok("comms", "send", "a", "say Postgres it is")
     assert eventually(lambda: repo.json("comms", "inbox"))[0]["content"] == "Postgres it is"
+
+
+def test_everyone_who_gave_a_task_hears_how_it_ended(repo, pair, tmp_path):
+    tell(repo, "say trying\nfail no credit")
+    assert 'report from minion "b": failed' in hears(repo, "a", "stand-in failed: no credit")
+    busy(repo, tmp_path)
+    tell(repo, "say shared")
+    repo.ok("comms", "send", "b", "say -answer")
+    (tmp_path / "go").touch()
+    hears(repo, "a", "\nshared-answer\n")
+    assert [comm["content"] for comm in repo.json("comms", "inbox")] == ["shared-answer"]
+
+
+def test_the_users_messages_and_comms_arrive_as_they_were_sent_but_a_pivot_goes_first(repo, pair, tmp_path):
+    busy(repo, tmp_path)
+    for command, word in (("comms", "one"), ("minion", "two"), ("comms", "three"), ("minion", "four")):
+        repo.ok(command, "send", "b", f"say {word}")
+    (tmp_path / "go").touch()
+    hears(repo, "b", "say four")
+    assert re.findall(r"say (\w+)", "\n".join(prompts(repo, "b"))) == ["busy", "one", "two", "three", "four"]
+    repo.ok("minion", "send", "b", "say again\nhang")
+    hears(repo, "b", "say again")
+    repo.ok("minion", "send", "b", "say queued")
+    repo.ok("comms", "send", "b", "say urgent", "--priority", "pivot")
+    assert "say urgent" in hears(repo, "b", "say queued")
+
+
+def test_a_command_that_a_halt_held_runs_when_its_shell_is_next_woken(repo):
+    repo.ok("minion", "new", "sh", "--agent", "shell")
+    repo.ok("comms", "send", "sh", "echo one >> ran", "--priority", "halt")
+    assert not (repo / "ran").exists()
+    repo.ok("minion", "send", "sh", "echo two >> ran", "--wait")
+    repo.ok("comms", "send", "sh", "echo three >> ran", "--priority", "halt")
+    repo.ok("comms", "resume")
+    eventually(lambda: (repo / "ran").read_text().split() == ["one", "two", "three"])
+
+
+def test_a_halt_holds_minions_that_are_stopped_or_made_after_it(user, own_repo):
+    own_repo.ok("minion", "new", "old")
+    own_repo.ok("comms", "halt")
+    own_repo.ok("minion", "stop", "old")
+    own_repo.ok("down")
+    own_repo.ok("minion", "new", "new")
+    for name in ("old", "new"):
+        own_repo.ok("comms", "send", name, f"edit {name}.txt")
+    eventually(lambda: [m["state"] for m in own_repo.json("minion", "list")] == ["paused"] * 2)
+    assert not list(own_repo.path.glob("*.txt"))
+    assert own_repo.json("run", "say asked for")[0]["output"] == "asked for"
+    own_repo.ok("comms", "resume")
+    eventually(lambda: (own_repo / "old.txt").exists() and (own_repo / "new.txt").exists())
 
 
 def test_a_halt_stops_everyone_also_across_a_restart_and_resume_carries_on(user, own_repo, tmp_path):

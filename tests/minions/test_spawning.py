@@ -45,6 +45,56 @@ def test_a_task_ends_only_when_the_childs_own_children_have(repo, tmp_path):
     hears(repo, "lead", '"middle": finished its task')
 
 
+@pytest.mark.parametrize("ending", ["rest", "crash", "stop"])
+def test_a_task_ends_when_a_descendant_that_owes_no_report_does(user, own_repo, tmp_path, ending):
+    own_repo.ok("minion", "new", "lead")
+    question = step("send_comm", to_minion_name="leaf", content=f"say hi\nwait {tmp_path}/go", comm_type="question")
+    spawn(own_repo, "lead", "middle", task=f"{step('spawn_minion', name='leaf', role='x')}\n{question}\nsay my part")
+    eventually(lambda: [m["state"] for m in own_repo.json("minion", "list")] == ["idle", "idle", "working"])
+    assert [comm for comm in own_repo.json("comms") if comm["recipient_name"] == "lead"] == []
+    if ending == "stop":
+        own_repo.ok("minion", "stop", "middle")
+        hears(own_repo, "lead", '"middle": was stopped')
+        return
+    if ending == "crash":
+        user.kill_daemon()
+    (tmp_path / "go").touch()
+    assert "my part" in hears(own_repo, "lead", '"middle": finished its task')
+
+
+def test_the_users_task_to_a_child_is_reported_to_the_user(repo):
+    repo.ok("minion", "new", "lead")
+    spawn(repo, "lead", "kid")
+    repo.ok("comms", "send", "kid", "say for you")
+    assert eventually(lambda: repo.json("comms", "inbox"))[0]["content"] == "for you"
+    assert [comm["recipient_name"] for comm in repo.json("comms")] == ["kid", "user"]
+
+
+def test_run_fails_with_its_lead_although_a_childs_report_wakes_it_later(repo, tmp_path):
+    with repo.start(
+        "run", f"{step('spawn_minion', name='kid', role='x', task=f'wait {tmp_path}/go')}\nfail no credit"
+    ) as run:
+        eventually(lambda: "failed" in [m["state"] for m in repo.json("minion", "list")])
+        (tmp_path / "go").touch()
+        assert "stand-in failed: no credit" in run.communicate()[0] and run.returncode == 1
+
+
+def test_declining_a_worktree_keeps_a_child_in_its_parents_workspace(repo):
+    [result] = repo.json("run", step("spawn_minion", name="kid", role="x", worktree=False, task="edit made"))
+    assert [file["path"] for file in result["diff"]["files"]] == ["made"] and not (repo / "made").exists()
+
+
+def test_a_worktree_of_a_repository_of_which_only_a_part_was_given_needs_approval(repo, tmp_path):
+    other = repo.user.repository(tmp_path / "other")
+    repo.ok("minion", "new", "lead", "--dir", other / "src")
+    for more in ({}, {"working_directory": "."}):
+        repo.ok("minion", "send", "lead", step("spawn_minion", name="kid", role="x", worktree=True, **more))
+        assert asked(repo)["paths"] == [str(other.path)]
+        repo.ok("minion", "deny", "lead")
+        at_rest(repo)
+    assert len(repo.json("minion", "list")) == 1
+
+
 def test_a_parent_in_a_workspace_gives_its_child_a_new_one_with_its_present_files(repo):
     lead = repo.user.at(repo.json("minion", "new", "lead", "--worktree")["working_directory"])
     commit = lead.commit({"committed": "1"})
@@ -174,6 +224,28 @@ def test_roles_come_from_the_project_the_user_and_minionry_and_give_capabilities
     own_repo.write({".minionry/roles/dba.md": "---\nname: a\ndescription: b: c\n---\nx"})
     said = own_repo.fails("minion", "new", "m", "--role", "dba")
     assert "dba.md" in said and "line 3" in said
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("---\ndescription: Use when: things break\n---\nx", "colon needs quotes"),
+        ("---\ntype: Reviewer\n---\nx", "correct the value of type"),
+        ("---\nname: a\0\n---\nx", "remove that character"),
+        ("---\nname:\xa0a\n---\nx", "no-break spaces"),
+        ("--- \nname: a\nx", "add one before the instructions"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_role_is_named_with_its_remedy_and_the_rest_are_listed(repo, text, hint):
+    repo.write({".minionry/roles/bad.md": text})
+    listed = repo.ok("roles")
+    assert "builder" in listed.stdout and "bad" not in listed.stdout
+    assert "bad.md" in listed.stderr and hint in listed.stderr
+    with repo.user.http() as http:
+        for kind in ("preambles", "agents"):
+            found = http.get(f"/api/{kind}", params={"project": str(repo.path)}).json()
+            assert len(found[kind]) == 4 and hint in found["problems"][0]
 
 
 def test_run_waits_for_the_whole_team_and_asks_for_the_children_too(repo):

@@ -47,6 +47,9 @@ def test_the_official_client_gets_an_answer_from_the_callers_directory(client, r
     )
     assert (repo / "new.txt").exists()
     assert [model.id for model in client.models.list()] == ["stand-in", "shell"]
+    assert client.models.retrieve("shell").id == "shell"
+    with pytest.raises(openai.NotFoundError):
+        client.models.retrieve("some/other")
     assert ask(client, "pwd", repo.path, "shell").choices[0].message.content == f"{repo.path}\n"
     eventually(lambda: repo.json("minion", "list") == [])
     name = repo.json("minion", "list", "--archived")[0]["name"]
@@ -139,6 +142,16 @@ def test_what_cannot_be_honoured_is_refused_in_openais_shape(client, repo, extra
     assert says in refusal.value.body["message"] and refusal.value.type == "invalid_request_error"
     with pytest.raises(openai.AuthenticationError):
         client.with_options(api_key="wrong").models.list()
+
+
+def test_a_budget_that_is_used_up_refuses_a_request_at_once(user, own_repo):
+    with_settings(user, "[project_budget]\ntokens = 100")
+    with client_of(user) as client:
+        ask(client, "say spent", own_repo.path)
+        for stream in (True, False):
+            with pytest.raises(openai.RateLimitError, match="raise project_budget") as refusal:
+                ask(client, "say more", own_repo.path, stream=stream, timeout=20)
+            assert refusal.value.response.headers["x-should-retry"] == "false"
 
 
 def test_200_requests_at_once_each_write_in_their_own_directory(user, tmp_path):

@@ -155,6 +155,9 @@ class Child:
         """End it and all that it started."""
         await _in_own_thread(lambda: self.tree.end(self._orphans))
         await asyncio.wait((self.exited,), timeout=1)
+        self.close_pipes()
+
+    def close_pipes(self) -> None:
         self.stdout.close()
         self.stderr.close()
 

@@ -67,6 +67,7 @@ class Reply:
     error: str | None = None
     hint: str | None = None
     needs_login: bool = False  # it failed for want of credentials
+    too_long: bool = False  # it failed because the model's context window is too small
 
 
 @dataclass(frozen=True)

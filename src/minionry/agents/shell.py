@@ -75,7 +75,9 @@ class ShellAgent:
                 await run_until(self._stop, work())
             finally:
                 if child and (status is None or not await child.left_something()):
-                    await child.end()
+                    if status is None:
+                        await child.end()
+                    child.close_pipes()
                     self._children.remove(child)
         return status
 

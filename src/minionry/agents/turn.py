@@ -1,6 +1,7 @@
 """What the turns of every agent share: a reply of bounded size, and being cancelled from outside."""
 
 import asyncio
+import re
 from collections.abc import Coroutine
 from typing import Any
 
@@ -8,6 +9,8 @@ from minionry.agents.protocol import Launch, Text
 
 MAX_REPLY_CHARACTERS = 8_000_000
 _TAIL_CHARACTERS = 100_000
+# How providers and local servers say that a request does not fit.
+OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt is too long|too many (input )?tokens", re.IGNORECASE)
 
 
 class ReplyText:

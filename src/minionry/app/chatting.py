@@ -14,6 +14,7 @@ from minionry.agents.protocol import Outcome, Reply, Text, ToolCall, ToolStatus
 from minionry.app.services import App
 from minionry.errors import Fault, MinionryError
 from minionry.git.run import Git
+from minionry.minions import budgets
 from minionry.minions.conversation import Conversation
 from minionry.minions.driver import Manner
 from minionry.minions.records import Origin
@@ -58,12 +59,20 @@ class Chat:
         self._tools = tools
         self._shown: set[str] = set()
         self._closing: asyncio.Task[None] | None = None
+        conversation.on_hold = self._on_hold
         conversation.driver.watchers.append(self._on_update)
         conversation.driver.transcript.watchers.append(self._on_note)
 
     @classmethod
     async def start(cls, app: App, request: Request) -> "Chat":
         place, traits, scratch = await asyncio.to_thread(_prepare, app, request)
+        try:
+            if traits.agent != catalog.SHELL:
+                await budgets.require_left(app.minions.ledger, app.minions.limits(), place.project.id)
+        except MinionryError:
+            if scratch:
+                await asyncio.to_thread(place.directory.rmdir)
+            raise
         name = f"chat-{secrets.token_hex(4)}"
         manner = Manner(tools=request.tools, team=False, checkpoints=not scratch)
         conversation = await app.minions.create(
@@ -97,6 +106,9 @@ class Chat:
             reply = Reply(Outcome.FAILED, "", error=error.message, hint=error.hint)
         finally:
             self.updates.put_nowait(reply)
+
+    def _on_hold(self, cause: str) -> None:
+        self.updates.put_nowait(Reply(Outcome.FAILED, "", error=cause, hint="then send the request again"))
 
     def _on_update(self, update: Text | ToolCall) -> None:
         if isinstance(update, Text):

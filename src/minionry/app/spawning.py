@@ -43,14 +43,17 @@ def plan(
     if worktree is None:
         worktree = own is not None and not directory
     start = parent.working_directory if parent else home
-    text = directory or str(start if worktree else own.checkout if own else home)
+    text = directory or str(start if worktree or own else home)
     found = usable_directory(app.workspaces, text, start, environment)
+    reach = found
     if worktree:
-        app.projects.open(str(found)).head()
+        place = app.projects.open(str(found))
+        place.head()
+        reach = place.top  # a workspace has the whole repository
     if parent:
         traits = _no_wider_than(parent, traits)
     traits = app.minions.complete(traits, app.projects.open(str(own.checkout if own else home)))
-    request = _request(app, parent, name, found) if parent and directory else None
+    request = _request(app, parent, name, reach) if parent else None
     return Plan(project, name, traits, found, worktree, request)
 
 

@@ -27,7 +27,9 @@ class SpawnMinion(Tool):
         "user's approval. Default: the project's directory; but if you are in a workspace, a new workspace.",
     )
     worktree: bool | None = Field(
-        default=None, description="Give it a git worktree and branch of its own, starting from your present files."
+        default=None,
+        description="Give it a git worktree and branch of its own, starting from your present files. "
+        "With false, if you are in a workspace, it shares your directory.",
     )
     agent: Text | None = Field(default=None, description="Default: the same as yours.")
     task: Text | None = Field(default=None, description="Its first task. It knows nothing of your conversation.")
@@ -62,7 +64,10 @@ class SpawnMinion(Tool):
 
 
 class SendComm(Tool):
-    """Send a message to another minion, or to the user. It is stored, and wakes a recipient that is idle."""
+    """Send a message to another minion, or to the user. It is stored, and wakes a recipient that is idle.
+
+    You get a comm when a task that you send ends or fails.
+    """
 
     to_minion_name: Text = Field(description='A minion\'s name, or "user".')
     content: Text = Field(min_length=1)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from minionry.agents.protocol import ToolCall
 from minionry.errors import Fault, MinionryError
+from minionry.git.run import Git
 from minionry.home import Home
 from minionry.minions import permissions
 from minionry.minions.records import Approval, Minion
+from minionry.processes import Environment
 from minionry.store.grants import Grant, Grants
 from minionry.workspaces.records import new_id
 
@@ -32,9 +34,9 @@ class Approvals:
         questions = (question for question in self._open.values() if not question.answer.done())
         return [question.approval for question in questions if question.approval.minion == minion]
 
-    async def consider(self, minion: Minion, call: ToolCall) -> Question | None:
+    async def consider(self, minion: Minion, call: ToolCall, environment: Environment) -> Question | None:
         """None if the call may go ahead. A question must be withdrawn, whatever becomes of it."""
-        needs_user, grant = await asyncio.to_thread(self._judge, minion, call)
+        needs_user, grant = await asyncio.to_thread(self._judge, minion, call, environment)
         if not needs_user:
             return None
         approval = Approval(
@@ -71,9 +73,9 @@ class Approvals:
                 each.answer.set_result(allow)
         return approval
 
-    def _judge(self, minion: Minion, call: ToolCall) -> tuple[bool, Grant | None]:
+    def _judge(self, minion: Minion, call: ToolCall, environment: Environment) -> tuple[bool, Grant | None]:
         directory = minion.working_directory
-        if permissions.is_guarded(call, directory, self._home):
+        if permissions.is_guarded(call, Git(directory, environment), self._home):
             return True, None
         if permissions.is_allowed(call, minion.permissions, directory):
             return False, None

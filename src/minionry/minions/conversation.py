@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,7 +15,7 @@ from minionry.errors import MinionryError
 from minionry.minions import budgets
 from minionry.minions.driver import Driver, Manner
 from minionry.minions.ledger import Begun
-from minionry.minions.records import Comm, CommState, Draft, Minion, State, Turn, TurnState
+from minionry.minions.records import USER, Comm, CommState, Draft, Minion, State, Turn, TurnState
 from minionry.processes import Environment
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 
+HALTED = "the user halted everyone. To carry on: minionry comms resume"
 _STOPPED = Reply(Outcome.CANCELLED, "", error="it was stopped", hint="send it a message to carry on")
 _CUT_OFF = Reply(Outcome.CANCELLED, "", error="a comm interrupted it", hint="minionry comms")
 _NOT_AGAIN = Reply(
@@ -43,7 +44,8 @@ class Conversation:
         self.minion = minion
         self.driver = Driver(minion, minions.services, manner or Manner())
         self.hops = 0  # of the chain of comms that the present turn belongs to
-        self.has_reported = False  # by a comm of its own, in the present turn
+        self.reported_to: set[str] = set()  # by a comm of its own, in the present turn
+        self.on_hold: Callable[[str], None] | None = None  # for a caller that cannot wait until it is resumed
         self.knocked = asyncio.Event()  # set when a comm arrives
         self._errands: set[asyncio.Task[Any]] = set()
         self._minions = minions
@@ -51,6 +53,8 @@ class Conversation:
         self._queue: deque[tuple[Turn, Environment | None]] = deque()
         self._answers: dict[int, asyncio.Future[Reply]] = {}
         self._has_mail = False
+        self._most_comms: int | None = None  # for the next prompt, since the last was too long
+        self._excused = False  # from its project's halt, by a command of the user's
         self._gate = asyncio.Lock()  # orders queueing against stopping
         self._worker: asyncio.Task[None] | None = None
         self._resting: asyncio.Task[None] | None = None
@@ -67,12 +71,20 @@ class Conversation:
         """Whether nothing more will happen unless somebody sends it something."""
         return not (self._worker or self._queue or self._has_mail or self._errands)
 
+    @property
+    def up_to(self) -> int | None:
+        """The last comm that was sent before the first message that still waits."""
+        unread = (turn for turn, _ in self._queue if turn.prompt and turn.state is TurnState.QUEUED)
+        return next((turn.after_comm for turn in unread), None)
+
     async def send(
         self, prompt: str, environment: Environment | None, carrying: Draft | None = None, images: Sequence[str] = ()
     ) -> Turn:
         """Queue a turn. A command of the user's, which brings an environment, also ends a pause."""
         async with self._gate:
             self.require_live()
+            if self.minion.agent == catalog.SHELL:
+                await self._queue_held_commands(environment)
             turn = await asyncio.to_thread(self._ledger.queue, self.minion, prompt, carrying, images)
             self.take_up(turn, environment)
             if environment:
@@ -86,6 +98,10 @@ class Conversation:
         self._answers[(await self.send(prompt, environment)).id] = answer
         return await answer
 
+    async def take_up_held_commands(self) -> None:
+        async with self._gate:
+            await self._queue_held_commands(None)
+
     def require_live(self) -> None:
         if self.minion.state is State.ARCHIVED:
             raise MinionryError(f'minion "{self.minion.name}" has been disposed of', "minionry minion new NAME")
@@ -95,6 +111,7 @@ class Conversation:
         errand = asyncio.create_task(work)
         self._errands.add(errand)
         errand.add_done_callback(self._errands.discard)
+        errand.add_done_callback(lambda _: self._minions.reports.follow_up(self))
         return errand
 
     def take_up(self, turn: Turn, environment: Environment | None = None) -> None:
@@ -123,12 +140,13 @@ class Conversation:
         """Interrupt the present turn, and hold it and all others until `resume`."""
         async with self._gate:
             if self.minion.state is not State.ARCHIVED:
-                self._pause = reason
+                self._pause, self._excused = reason, False
                 await self._wind_down()
                 await self._settle(State.PAUSED, reason)
 
     def resume(self, environment: Environment | None) -> None:
         """Carry on after a pause. Turns that no command gave an environment get this one."""
+        self._excused = True
         if self._pause:
             self._queue = deque((turn, own or environment) for turn, own in self._queue)
             self._pause, self.minion.state, self.minion.error = None, State.IDLE, None
@@ -145,16 +163,19 @@ class Conversation:
                     errand.cancel()
                 await self._wind_down()
                 while state and self._queue:
-                    await self._end(self._queue.popleft()[0], _STOPPED, seen=False)
+                    await self._end(self._queue.popleft()[0], _STOPPED, CommState.HELD)
                 await self.driver.close()
                 if state:
                     self._pause, self._has_mail = None, False
                     mailroom = self._minions.post.mailroom
                     await asyncio.to_thread(mailroom.shift, self.minion.id, CommState.WAITING, CommState.HELD)
                     await self._settle(state, None)
+                    if self.minion.task_givers:
+                        await self._minions.reports.send(self, _STOPPED, stopped=True)
             finally:
                 self._stopping = False
             self._wake()  # for a comm that came meanwhile
+            self._minions.reports.follow_up(self)
 
     async def unload(self) -> None:
         """An idle agent holds hundreds of megabytes, and its conversation can be loaded again."""
@@ -168,6 +189,10 @@ class Conversation:
             self.minion.state = State.WORKING
             self._has_mail |= not self._queue  # a look that finds no mail records that the minion is idle
             self._worker = asyncio.create_task(self._work())
+
+    async def _queue_held_commands(self, environment: Environment | None) -> None:
+        for turn in await asyncio.to_thread(self._ledger.queue_held_commands, self.minion):
+            self.take_up(turn, environment)
 
     async def _wind_down(self) -> None:
         if worker := self._worker:
@@ -184,12 +209,13 @@ class Conversation:
                 self._abort.clear()
                 try:
                     await self._next_turn()
-                except MinionryError as error:  # broken settings, or a full disk
-                    await self._hold(f"{error.message} ({error.hint}); then: minionry comms resume")
+                except MinionryError as error:  # a budget, broken settings, or a full disk
+                    await self._hold(f"{error.message} ({error.hint})", then="minionry comms resume")
                 finally:
                     self._minions.slots.give_back(self.minion.id)
         finally:
             self._worker = None
+        self._minions.reports.follow_up(self)
         if self._resting:
             self._resting.cancel()
         if self.driver.is_loaded and self.minion.agent != catalog.SHELL:
@@ -198,8 +224,11 @@ class Conversation:
     async def _next_turn(self) -> None:
         minion, minions = self.minion, self._minions
         settings, is_shell = minions.workspaces.settings(), minion.agent == catalog.SHELL
-        if not is_shell and (reason := await budgets.exhausted(self._ledger, settings, minion)):
-            return await self._hold(reason)
+        by_comm = not self._queue or self._queue[0][0].sender is not None
+        if by_comm and minion.project in minions.halted and not self._excused:
+            return await self._hold(HALTED)
+        if not is_shell:
+            await budgets.require_left(self._ledger, settings, minion.project, minion)
         if not is_shell and not catalog.is_builtin(minion.agent, settings):
             if not minions.slots.try_take(minion.id, above := minions.ancestors(minion)):
                 await self._settle(State.QUEUED, None)
@@ -210,10 +239,10 @@ class Conversation:
             return None
 
         turn, environment = self._queue[0] if self._queue else (None, None)
-        minion.state, minion.error, self._has_mail, self.has_reported = State.WORKING, None, False, False
+        minion.state, minion.error, self._has_mail, self.reported_to = State.WORKING, None, False, set()
         # A slash command must be the whole prompt.
-        with_comms = not is_shell and not (turn and turn.prompt.startswith("/"))
-        begun = await asyncio.to_thread(self._ledger.begin, minion, turn, with_comms)
+        most = 0 if is_shell or (turn and turn.prompt.startswith("/")) else self._most_comms
+        begun = await asyncio.to_thread(self._ledger.begin, minion, turn, self.up_to, most)
         if begun is None:
             minion.state = State.WORKING if self._queue or self._has_mail else State.IDLE
             return None
@@ -243,40 +272,50 @@ class Conversation:
         cancelled, seen = reply.outcome is Outcome.CANCELLED, self.driver.showed_life
         # The key may only be missing from the environment at hand, as after a restart. The turn waits for one.
         lacks_key = reply.needs_login and environment is None
-        if not self._stopping and (lacks_key or (cancelled and self._pause)):
+        too_long = reply.too_long and not seen and bool(begun.comms)
+        divisible = too_long and len(begun.comms) + bool(begun.turn.prompt) > 1
+        if not self._stopping and (lacks_key or divisible or (cancelled and self._pause)):
             turn = begun.turn.model_copy(update={"state": TurnState.RUNNING}) if cancelled else begun.turn
             self._queue.appendleft((turn, environment))
+            if divisible:
+                self._most_comms, self.minion.task_givers = len(begun.comms) // 2, begun.earlier_givers
             await asyncio.to_thread(
                 self._minions.post.mailroom.shift, self.minion.id, CommState.HANDED, CommState.WAITING
             )
             if lacks_key:
-                resume = f"minionry minion resume {self.minion.name}"
-                await self._hold(
-                    f"{reply.error}. Log in ({reply.hint}), or go to a shell that has its key; then: {resume}"
-                )
+                advice = f"Log in ({reply.hint}), or go to a shell that has its key"
+                await self._hold(f"{reply.error}. {advice}", then=f"minionry minion resume {self.minion.name}")
             return
         if cancelled:
             reply = replace(_STOPPED if self._stopping else _CUT_OFF, text=reply.text, usage=reply.usage)
-        await self._end(begun.turn, reply, seen or reply.outcome is Outcome.COMPLETED)
+        handed = CommState.DELIVERED if seen or reply.outcome is Outcome.COMPLETED else CommState.HELD
+        if too_long and not divisible:  # if it were held, it would come before every later prompt and fail that too
+            comm, handed = begun.comms[0], CommState.UNDELIVERABLE
+            error = f'comm {comm.id} from "{comm.sender_name}" was not delivered: {reply.error}'
+            reply = replace(reply, error=error, hint="put the material in a file, and send its path")
+            self.minion.owe_report(comm.sender, USER)
+        await self._end(begun.turn, reply, handed)
 
-    async def _hold(self, reason: str) -> None:
-        self._pause = reason
+    async def _hold(self, cause: str, then: str | None = None) -> None:
+        self._pause = reason = f"{cause}; then: {then}" if then else cause
+        if self.on_hold:
+            return self.on_hold(cause)
         with suppress(MinionryError):
             await self._settle(State.PAUSED, reason)
             await self._minions.post.tell_user(self, f'minion "{self.minion.name}" is paused: {reason}')
+        return None
 
-    async def _end(self, turn: Turn, reply: Reply, seen: bool) -> None:
-        """`seen` is whether the agent got as far as reading the turn's comms."""
+    async def _end(self, turn: Turn, reply: Reply, handed: CommState) -> None:
+        """`handed` is what becomes of the turn's comms."""
         minion, failed = self.minion, reply.outcome is Outcome.FAILED
-        minion.error = reply.error if failed else None
-        report = self._minions.post.report(self, reply, self._stopping)
+        minion.error, self._most_comms = reply.error if failed else None, None
+        reports = self._minions.reports.due(self, reply, self._stopping)
         while True:
             try:
                 await self.driver.transcript.flush()
                 settled = State.STOPPED if self._stopping else State.FAILED if failed else State.IDLE
                 minion.state = State.WORKING if (self._queue or self._has_mail) and not self._stopping else settled
-                handed = CommState.DELIVERED if seen else CommState.HELD
-                await asyncio.to_thread(self._ledger.end, minion, turn, reply, handed, report)
+                await asyncio.to_thread(self._ledger.end, minion, turn, reply, handed, reports)
                 break
             except MinionryError as error:  # a full disk: the result waits in memory until there is room
                 _log.warning("cannot record turn %d yet: %s", turn.id, error.message)
@@ -285,7 +324,7 @@ class Conversation:
                 await asyncio.sleep(2)
         if (answer := self._answers.pop(turn.id, None)) and not answer.done():
             answer.set_result(reply)
-        if report:
+        for report in reports:
             self._minions.post.announce(report)
 
     async def _rest(self) -> None:

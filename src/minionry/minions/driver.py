@@ -107,7 +107,7 @@ class Driver:
         """Whether the minion may do this: by its permissions, or by the user's answer."""
         await self._saved()
         approvals = self._services.approvals
-        question = await approvals.consider(self._minion, call)
+        question = await approvals.consider(self._minion, call, dict(self._environment))
         if question is None:
             return True
         allowed = None

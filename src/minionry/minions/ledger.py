@@ -15,7 +15,7 @@ from minionry.store import tables
 from minionry.store.database import Store, Transaction
 
 _minions, _turns = tables.minions, tables.turns
-_CHANGING = {"state", "session", "error", "model", "mode", "input_tokens", "output_tokens", "dollars", "reports_to"}
+_CHANGING = {"state", "session", "error", "model", "mode", "input_tokens", "output_tokens", "dollars", "task_givers"}
 _UPDATE_MINION = _minions.update().where(_minions.c.id == bindparam("minion"))
 _UPDATE_TURN = _turns.update().where(_turns.c.id == bindparam("number"))
 _INSERT_TURN = _turns.insert().returning(_turns.c.id)
@@ -27,6 +27,7 @@ class Begun:
     text: str  # the comms, then the turn's own prompt
     comms: list[Comm]
     more: bool  # comms that wake the minion are still waiting
+    earlier_givers: list[str]  # the minion's task_givers before this turn
 
 
 class Ledger:
@@ -58,33 +59,53 @@ class Ledger:
                 mailroom.store_comm(write, carrying)
             return _queue(write, minion, prompt, carrying, images)
 
-    def begin(self, minion: Minion, turn: Turn | None, with_comms: bool) -> Begun | None:
+    def queue_held_commands(self, shell: Minion) -> list[Turn]:
+        with self._store.write() as write:
+            return [_queue(write, shell, comm.content, comm) for comm in mailroom.take_commands(write, shell.id)]
+
+    def begin(self, minion: Minion, turn: Turn | None, up_to: int | None, most: int | None) -> Begun | None:
         """Start a turn, with the comms that wait. With no turn given, make one if any of them wakes the minion."""
         with self._store.write() as write:
             if turn is None and not mailroom.count(write, minion.id, CommState.WAITING):
                 _save(write, minion.model_copy(update={"state": State.IDLE}))
                 return None
-            turn = turn or _queue(write, minion, "")
-            batch = mailroom.hand_over(write, minion.id, at_turn_start=True) if with_comms else []
-            more = (bool(batch) or not with_comms) and bool(mailroom.count(write, minion.id, CommState.WAITING))
+            turn, givers = turn or _queue(write, minion, ""), minion.task_givers
+            batch = mailroom.hand_over(write, minion.id, at_turn_start=True, up_to=up_to, most=most)
+            more = bool(mailroom.count(write, minion.id, CommState.WAITING))
             text = "\n\n".join(filter(None, (mailroom.render(batch) if batch else "", turn.prompt)))
-            minion.reports_to = turn.sender or minion.reports_to
+            minion.owe_report(turn.sender)
             minion.take_tasks(batch)
             write.execute(_UPDATE_TURN, {"number": turn.id, "state": TurnState.RUNNING})
             write.emit("turn.started", minion.project, minion.id, turn=turn.id, prompt=text, images=[*turn.images])
             _save(write, minion)
-        return Begun(turn, text, batch, more)
+        return Begun(turn, text, batch, more, givers)
 
-    def end(self, minion: Minion, turn: Turn, reply: Reply, handed: CommState, report: Draft | None) -> None:
+    def end(self, minion: Minion, turn: Turn, reply: Reply, handed: CommState, reports: Sequence[Draft]) -> None:
         """The result is stored in the transaction that announces it. `handed` is what becomes of the turn's comms."""
         result: dict[str, JsonValue] = {"state": reply.outcome.value, "error": reply.error, "hint": reply.hint}
         with self._store.write() as write:
             write.execute(_UPDATE_TURN, {"number": turn.id, **result, "output": reply.text})
             mailroom.move(write, minion.id, CommState.HANDED, handed)
-            if report:
+            for report in reports:
                 mailroom.store_comm(write, report)
             _save(write, minion)
             write.emit("turn.ended", minion.project, minion.id, turn=turn.id, **result, **vars(reply.usage))
+
+    def report(self, minion: Minion, reports: Sequence[Draft]) -> None:
+        """For a task that ends between the minion's turns."""
+        with self._store.write() as write:
+            for report in reports:
+                mailroom.store_comm(write, report)
+            _save(write, minion)
+
+    def halted(self) -> set[str]:
+        return {row.project for row in self._store.rows(select(tables.halts))}
+
+    def set_halted(self, projects: Sequence[str], halted: bool) -> None:
+        with self._store.write() as write:
+            write.execute(tables.halts.delete().where(tables.halts.c.project.in_(projects)))
+            for project in projects if halted else ():
+                write.execute(tables.halts.insert(), {"project": project})
 
     def archive_passing(self) -> None:
         """At the start: whatever such minions were serving has gone with the last daemon."""
@@ -109,6 +130,11 @@ class Ledger:
         number: int | None = self._store.rows(select(func.max(_turns.c.id)).where(_turns.c.minion == minion))[0][0]
         return number
 
+    def first_failed_turn(self, minion: str) -> int | None:
+        failed = select(func.min(_turns.c.id)).where(_turns.c.minion == minion, _turns.c.state == TurnState.FAILED)
+        number: int | None = self._store.rows(failed)[0][0]
+        return number
+
     def turn(self, number: int) -> Turn:
         for turn in self._store.records(Turn, select(_turns).where(_turns.c.id == number)):
             return turn
@@ -123,6 +149,7 @@ def _queue(
 ) -> Turn:
     row: dict[str, object] = {"minion": minion.id, "state": TurnState.QUEUED, "prompt": prompt, "output": ""}
     row |= {"sender": comm.sender if comm else None, "hops": comm.hops if comm else 0, "images": [*images]}
+    row["after_comm"] = mailroom.latest(write) if prompt else None
     number = write.execute(_INSERT_TURN, row).scalar_one()
     write.emit("turn.queued", minion.project, minion.id, turn=number)
     return Turn.model_validate({"id": number, **row})

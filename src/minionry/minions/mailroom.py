@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, func, select
 
 from minionry.errors import MinionryError
-from minionry.minions.records import MINIONRY, USER, Comm, CommState, Draft
+from minionry.minions.records import MINIONRY, USER, Comm, CommState, CommType, Draft, Priority
 from minionry.store.database import Store, Transaction
 from minionry.store.tables import comms
 
@@ -22,7 +22,13 @@ _UNDELIVERED = (CommState.WAITING, CommState.QUIET, CommState.HELD)
 
 # Built once: making a statement costs more than running it.
 _TO = comms.c.recipient == bindparam("to")
-_PENDING = select(comms).where(_TO, comms.c.state.in_(_UNDELIVERED)).order_by(comms.c.id).limit(_BATCH_COMMS)
+_IS_PENDING = _TO & comms.c.state.in_(_UNDELIVERED)
+_PENDING = select(comms).where(_IS_PENDING).order_by(comms.c.id).limit(_BATCH_COMMS)
+_PENDING_UP_TO = _PENDING.where((comms.c.sender != USER) | (comms.c.id <= bindparam("last")))
+_LAST_PIVOT = select(func.max(comms.c.id)).where(
+    _IS_PENDING, comms.c.sender == USER, comms.c.priority == Priority.PIVOT
+)
+_LATEST = select(func.max(comms.c.id))
 _COUNT = select(func.count()).where(_TO, comms.c.state.in_(bindparam("states", expanding=True)))
 _MOVE = comms.update().where(_TO, comms.c.state == bindparam("old")).values(state=bindparam("new"))
 _MARK = comms.update().where(comms.c.id.in_(bindparam("ids", expanding=True))).values(state=bindparam("new"))
@@ -38,11 +44,23 @@ def store_comm(write: Transaction, draft: Draft) -> Comm:
     return comm
 
 
-def hand_over(write: Transaction, recipient: str, *, at_turn_start: bool) -> list[Comm]:
-    """The oldest undelivered comms. In mid-turn, held ones come only if a later one would otherwise overtake them."""
+def latest(write: Transaction) -> int:
+    return write.execute(_LATEST).scalar_one() or 0
+
+
+def hand_over(
+    write: Transaction, recipient: str, *, at_turn_start: bool, up_to: int | None, most: int | None = None
+) -> list[Comm]:
+    """The oldest undelivered comms. In mid-turn, held ones come only if a later one would otherwise overtake them.
+
+    The user's comms after `up_to` stay behind a message of theirs that is queued, unless one is a pivot.
+    """
     batch: list[Comm] = []
     size = 0
-    for row in write.execute(_PENDING, {"to": recipient}).all():
+    if up_to is not None:
+        up_to = max(up_to, write.execute(_LAST_PIVOT, {"to": recipient}).scalar_one() or 0)
+    query = _PENDING if up_to is None else _PENDING_UP_TO
+    for row in write.execute(query, {"to": recipient, "last": up_to}).all()[:most]:
         if (size := size + len(row.content)) > _BATCH_CHARACTERS and batch:
             break
         batch.append(Comm.model_validate(row._asdict()))
@@ -54,6 +72,14 @@ def hand_over(write: Transaction, recipient: str, *, at_turn_start: bool) -> lis
     if batch:
         write.execute(_MARK, {"ids": [comm.id for comm in batch], "new": CommState.HANDED})
     return batch
+
+
+def take_commands(write: Transaction, shell: str) -> list[Comm]:
+    """The commands that a halt has held back. They count as delivered, so they must become turns."""
+    pending = (Comm.model_validate(row._asdict()) for row in write.execute(_PENDING, {"to": shell}).all())
+    if held := [comm for comm in pending if (comm.type, comm.priority) == (CommType.TASK, Priority.HALT)]:
+        write.execute(_MARK, {"ids": [comm.id for comm in held], "new": CommState.DELIVERED})
+    return held
 
 
 def count(write: Transaction, recipient: str, *states: CommState) -> int:
@@ -93,11 +119,11 @@ class Mailroom:
                 raise MinionryError(message, "send it again when that minion has caught up")
             return store_comm(write, draft)
 
-    def collect(self, recipient: str) -> list[Comm]:
+    def collect(self, recipient: str, up_to: int | None) -> list[Comm]:
         """For an agent that asks in mid-turn, and so has shown that it has what it was handed before."""
         with self._store.write() as write:
             move(write, recipient, CommState.HANDED, CommState.DELIVERED)
-            return hand_over(write, recipient, at_turn_start=False)
+            return hand_over(write, recipient, at_turn_start=False, up_to=up_to)
 
     def shift(self, recipient: str, old: CommState, new: CommState) -> None:
         with self._store.write() as write:

@@ -1,12 +1,14 @@
 """Which of an agent's requests need the user, and what "always allow" remembers of one."""
 
 import os
+import re
 from pathlib import Path
 
 from minionry.agents.protocol import ToolCall
 from minionry.config import Permissions
+from minionry.git.run import Git
 from minionry.home import Home
-from minionry.sandbox import GUARDED_NAMES
+from minionry.sandbox import GUARDED_NAMES, hooks_folder
 from minionry.store.grants import Grant
 
 WRITING_KINDS = ("edit", "delete", "move")
@@ -16,16 +18,17 @@ _READING_KINDS = ("read", "search")
 _GUARDED = frozenset(name.casefold() for name in GUARDED_NAMES)
 
 
-def is_guarded(call: ToolCall, directory: Path, home: Home) -> bool:
-    """Whether the call needs the user whatever the permissions are."""
+def is_guarded(call: ToolCall, git: Git, home: Home) -> bool:
+    """Whether the call needs the user whatever the permissions are. `git` is in the working directory. Blocks."""
     if call.kind not in WRITING_KINDS:
         return False
+    directory, hooks = git.directory, hooks_folder(git)
     for path in _spellings(call):
         inside = path.is_relative_to(directory)
         if has_guarded_part(path.relative_to(directory) if inside else path):
             return True
         in_home = path.is_relative_to(home.root) and not any(map(path.is_relative_to, (home.worktrees, home.scratch)))
-        if in_home or path == Path(home.config):
+        if in_home or path == Path(home.config) or (hooks and _is_a_hook(path, hooks, directory)):
             return True
     return False
 
@@ -60,6 +63,14 @@ def grant_for(call: ToolCall, directory: Path) -> Grant | None:
     if call.input and call.kind not in (*WRITING_KINDS, "execute"):
         return Grant(kind="use", text=f"{call.name or call.title} {call.input}")
     return None
+
+
+def _is_a_hook(path: Path, hooks: Path, directory: Path) -> bool:
+    if directory.is_relative_to(hooks):  # the hooks lie among the project's own files
+        return path.parent == hooks and bool(re.fullmatch("[a-z0-9]+(-[a-z]+)+|update", path.name.casefold()))
+    # Many file systems ignore case. Moving a folder above the hooks replaces them too.
+    folded, folder = (Path(str(each).casefold()) for each in (path, hooks))
+    return folded.is_relative_to(folder) or (path != directory and folder.is_relative_to(folded))
 
 
 def _spellings(call: ToolCall) -> set[Path]:

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from minionry.agents import catalog
-from minionry.agents.protocol import Outcome, Reply
 from minionry.errors import Fault, MinionryError
 from minionry.minions.conversation import Conversation
 from minionry.minions.mailroom import MOST_CHARACTERS, Mailroom
@@ -14,8 +13,6 @@ from minionry.store.database import Store
 
 if TYPE_CHECKING:
     from minionry.minions.service import Minions
-
-_REPORTED_CHARACTERS = 8000
 
 
 class Post:
@@ -66,8 +63,8 @@ class Post:
         if recipient and recipient.minion.agent == catalog.SHELL:
             return await self._send_command(recipient, draft, tripped)
         comm = await asyncio.to_thread(self.mailroom.post, draft)
-        if sender and draft.type is CommType.REPORT and draft.recipient == sender.minion.reports_to:
-            sender.has_reported = True
+        if sender and draft.type is CommType.REPORT and draft.recipient in sender.minion.task_givers:
+            sender.reported_to.add(draft.recipient)
         if recipient and not tripped and draft.priority is not Priority.NONE:
             if draft.priority is Priority.HALT:
                 await asyncio.to_thread(self.mailroom.shift, draft.recipient, CommState.WAITING, CommState.HELD)
@@ -100,7 +97,7 @@ class Post:
         self._listeners[minion] = mine = object()
         while self._listeners.get(minion) is mine and waiter.is_busy and not await is_gone():
             waiter.knocked.clear()
-            if batch := await asyncio.to_thread(self.mailroom.collect, minion):
+            if batch := await asyncio.to_thread(self.mailroom.collect, minion, waiter.up_to):
                 waiter.receive(batch)
                 return batch
             try:
@@ -114,39 +111,19 @@ class Post:
     async def release(self, conversation: Conversation) -> None:
         conversation.hops = 0
         # Stopping holds a minion's comms, and resuming everyone else does not undo that.
-        if conversation.minion.state is not State.STOPPED and conversation.minion.agent != catalog.SHELL:
-            self._told_of_hops.discard(conversation.minion.id)
-            if await asyncio.to_thread(self.mailroom.release, conversation.minion.id):
-                conversation.knock()
+        if conversation.minion.state is State.STOPPED:
+            return
+        self._told_of_hops.discard(conversation.minion.id)
+        if conversation.minion.agent == catalog.SHELL:
+            await conversation.take_up_held_commands()
+        elif await asyncio.to_thread(self.mailroom.release, conversation.minion.id):
+            conversation.knock()
 
     def hops_after(self, batch: Sequence[Comm], before: int) -> int:
         """A word from the user starts a new chain."""
         if any(comm.sender == USER for comm in batch):
             return 0
         return max([before, *(comm.hops for comm in batch if comm.state is not CommState.HELD)])
-
-    def report(self, child: Conversation, reply: Reply, stopped: bool) -> Draft | None:
-        """The comm that tells how a turn ended, if that ends a task or is a failure."""
-        minion, completed = child.minion, reply.outcome is Outcome.COMPLETED
-        if reply.outcome is Outcome.CANCELLED and not stopped:
-            return None  # it carries on with the comm that interrupted it
-        if completed and not all(each.is_settled for each in self._minions.descendants(minion)):
-            return None
-        told = minion.reports_to or (minion.parent if reply.outcome is Outcome.FAILED else None)
-        recipient = self._minions.find(None, told or "")
-        minion.reports_to = None
-        if told is None or (told != USER and (recipient is None or recipient.minion.agent == catalog.SHELL)):
-            return None
-        text = reply.text.strip()
-        if len(text) > _REPORTED_CHARACTERS:
-            text = f"[its start is left out]\n{text[-_REPORTED_CHARACTERS:]}"
-        summary = "finished its task" if completed else "was stopped" if stopped else "failed"
-        content = "\n".join(filter(None, (text, reply.error and f"Error: {reply.error[:2000]}"))) or "(no words)"
-        # No need to wake a parent twice, unless it has a task of its own to conclude.
-        knows = completed and child.has_reported and not (recipient and recipient.minion.reports_to)
-        quiet = knows or self._minions.closing or told in self._minions.leaving
-        kind = CommType.INFO if quiet else CommType.REPORT
-        return self.draft(minion.project, child, recipient, content, kind, summary=summary)
 
     async def _send_command(self, recipient: Conversation, draft: Draft, tripped: bool) -> Draft:
         if draft.type is not CommType.TASK or tripped:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from minionry.agents.protocol import Usage
 from minionry.config import Permissions
@@ -44,7 +44,7 @@ class Minion(BaseModel):
     given: bool = True  # the user named its directory, or approved it
     capabilities: list[str] = []
     parent: str | None = None
-    reports_to: str | None = None  # who is told when its present task ends
+    task_givers: list[str] = []  # who is told when its present task ends
     session: str | None = None  # the agent's own id for the conversation
     error: str | None = None
     input_tokens: int | None = None
@@ -52,11 +52,17 @@ class Minion(BaseModel):
     dollars: float | None = None
     created: float
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def reports_to(self) -> str | None:
+        """The first of `task_givers`."""
+        return next(iter(self.task_givers), None)
+
+    def owe_report(self, *senders: str | None) -> None:
+        self.task_givers = [each for each in dict.fromkeys([*self.task_givers, *senders]) if each and each != MINIONRY]
+
     def take_tasks(self, batch: "Sequence[Comm]") -> None:
-        """Its parent hears how a task of theirs ends, and so does the user."""
-        for comm in batch:
-            if comm.type is CommType.TASK and comm.sender in (self.parent, USER):
-                self.reports_to = self.parent or USER
+        self.owe_report(*(comm.sender for comm in batch if comm.type is CommType.TASK))
 
     def add(self, usage: Usage) -> None:
         for name, amount in vars(usage).items():
@@ -86,6 +92,7 @@ class Turn(BaseModel):
     sender: str | None = None  # of the comm that is this turn's prompt, as a command for `shell` is
     hops: int = 0
     images: list[str] = []
+    after_comm: int | None = None  # the latest comm when its prompt was sent
 
 
 USER = "user"
@@ -111,6 +118,7 @@ class CommState(StrEnum):
     HELD = "held"  # until something else wakes its recipient
     HANDED = "handed"  # to an agent, which has not yet shown that it has it
     DELIVERED = "delivered"
+    UNDELIVERABLE = "undeliverable"  # too long for its recipient's model; its sender was told
     UNSENT = "unsent"  # it is sent only if the daemon dies
 
 

@@ -22,6 +22,7 @@ from minionry.minions.driver import Manner, Services
 from minionry.minions.ledger import Ledger
 from minionry.minions.post import Post
 from minionry.minions.records import MINIONRY, USER, Minion, Origin, State
+from minionry.minions.reports import Reports
 from minionry.minions.slots import Slots
 from minionry.store.children import Children
 from minionry.store.database import Store
@@ -50,6 +51,8 @@ class Minions:
         self.ledger = Ledger(store)
         self.approvals = Approvals(workspaces.home, workspaces.projects.grants)
         self.post = Post(store, self)
+        self.reports = Reports(self)
+        self.halted = self.ledger.halted()  # projects in which no comm wakes anybody
         self.slots = Slots(lambda: self.limits().max_running_agents)
         self.services = Services(store, self.ledger, children, self.approvals, workspaces, self._team_of)
         self.closing = False
@@ -69,6 +72,7 @@ class Minions:
         for conversation in self._live.values():
             if conversation.minion.id in with_mail or conversation.minion.state in (State.WORKING, State.QUEUED):
                 conversation.knock()
+        self.reports.recover()
 
     def limits(self) -> UserConfig:
         """The settings; while the file is broken, the last that were good. A new turn reports what is wrong."""

@@ -1,5 +1,6 @@
 """Running a command that an agent chose, or code that an agent wrote, where it can do little harm."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,10 +11,21 @@ from minionry.config import UserConfig
 from minionry.errors import MinionryError
 from minionry.home import Home
 from minionry.processes import Environment
-from minionry.sandbox import bubblewrap, caches, seatbelt
-from minionry.sandbox.rules import GUARDED_NAMES, SETTINGS_PATHS, rules_for
+from minionry.sandbox import bubblewrap, caches, commits, seatbelt
+from minionry.sandbox.commits import came_from_the_sandbox
+from minionry.sandbox.keys import without_model_keys
+from minionry.sandbox.rules import GUARDED_NAMES, SETTINGS_PATHS, common_and_own, hooks_folder, rules_for
 
-__all__ = ["GUARDED_NAMES", "SETTINGS_PATHS", "Confined", "available", "confine"]
+__all__ = [
+    "GUARDED_NAMES",
+    "SETTINGS_PATHS",
+    "Confined",
+    "available",
+    "came_from_the_sandbox",
+    "confine",
+    "hooks_folder",
+    "without_model_keys",
+]
 
 _system = seatbelt if sys.platform == "darwin" else bubblewrap
 
@@ -44,8 +56,10 @@ def confine(
     """The command, wrapped. Start it in `directory` and let it end inside the block; entering and leaving both block.
 
     `installing` adds the network and the package managers' caches. On Linux, whatever the command leaves in the
-    background ends with it, and it ends with the thread that started it.
+    background ends with it, and it ends with the thread that started it. With or without a sandbox, it gets no
+    model provider's key.
     """
+    environment = without_model_keys(environment)
     program = _system.find(environment, directory)
     if program is None:
         yield Confined(list(command), dict(environment), sandboxed=False)
@@ -55,6 +69,8 @@ def confine(
             rules = rules_for(directory, git_directories, home, settings, environment)
             variables = caches.share(rules, environment) if installing else {}
             rules.network = installing or settings.sandbox_network
+            if git_directories and os.access((found := common_and_own(git_directories))[0], os.W_OK):
+                stack.enter_context(commits.noted(rules, *found, environment))
             wrapper, temporary = stack.enter_context(_system.wrap(program, rules, environment))
         except OSError as error:
             message = f"cannot prepare the sandbox: {error.filename or directory}: {error.strerror}"

@@ -96,6 +96,17 @@ def private_paths(home: Home) -> list[Path]:
     return [real(path) for path in (*folders, home.config, home.token, home.database, home.trash)]
 
 
+def common_and_own(git_directories: Sequence[Path]) -> tuple[Path, Path]:
+    """A linked worktree's own folder lies inside the common one."""
+    return min(map(real, git_directories)), max(map(real, git_directories))
+
+
+def hooks_folder(git: Git) -> Path | None:
+    """core.hooksPath may name one in the working tree. None outside a repository."""
+    found = git.attempt("rev-parse", "--path-format=absolute", "--git-path", "hooks")
+    return None if found.returncode else real(os.fsdecode(found.stdout[:-1]))
+
+
 def rules_for(
     directory: Path, git_directories: Sequence[Path], home: Home, settings: UserConfig, environment: Environment
 ) -> Rules:
@@ -104,8 +115,7 @@ def rules_for(
     rules.add(Access.WRITE, directory)
     rules.add(Access.NONE, *private_paths(home))
     if git_directories:
-        # A linked worktree's own folder lies inside the common one.
-        common, own = min(map(real, git_directories)), max(map(real, git_directories))
+        common, own = common_and_own(git_directories)
         _allow_commits(rules, common, own)
         _protect_other_trees(rules, common, own)
     for text in settings.sandbox_writable:
@@ -115,9 +125,12 @@ def rules_for(
         if not git_directories or rules.directory / name != own:
             rules.reserve(rules.directory / name)
     if git_directories:
-        hooks = Git(directory, environment).attempt("rev-parse", "--path-format=absolute", "--git-path", "hooks")
-        if hooks.returncode == 0 and (folder := real(os.fsdecode(hooks.stdout[:-1]))) != rules.directory:
-            rules.protect(folder)  # core.hooksPath may name a folder in the working tree
+        if (hooks := hooks_folder(Git(directory, environment))) and hooks != rules.directory:
+            missing = next((path for path in (*reversed(hooks.parents), hooks) if not os.path.lexists(path)), None)
+            if missing and rules.access(missing) is Access.WRITE:
+                rules.reserve(missing)
+            else:
+                rules.protect(hooks)
         submodules = re.findall(r"^\s*path\s*=\s*(.+?)\s*$", _text(rules.directory / ".gitmodules"), re.MULTILINE)
         rules.protect(*(rules.directory / path / ".git" for path in submodules))
     return rules

@@ -102,7 +102,7 @@ minions = Table(
     Column("created", Float, nullable=False),
     Column("capabilities", JSON, nullable=False, server_default="[]"),
     Column("given", Boolean, nullable=False, server_default=true()),
-    Column("reports_to", String),
+    Column("task_givers", JSON, nullable=False, server_default="[]"),
     Column("origin", String, nullable=False, server_default="named"),
     Index("minions_by_name", "project", "name"),
 )
@@ -120,9 +120,13 @@ turns = Table(
     Column("sender", String),
     Column("hops", Integer, nullable=False, server_default="0"),
     Column("images", JSON, nullable=False, server_default="[]"),
+    Column("after_comm", BigInteger),
     Index("turns_by_minion", "minion", "state", "id"),
     sqlite_autoincrement=True,
 )
+
+# The projects in which the user has halted everyone.
+halts = Table("halts", metadata, Column("project", ForeignKey("projects.id"), primary_key=True))
 
 offers = Table(
     "offers",

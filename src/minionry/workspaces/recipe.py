@@ -4,11 +4,12 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from minionry import sandbox
 from minionry.config import PROJECT_CONFIG, ProjectConfig
 from minionry.errors import Fault, MinionryError
 from minionry.files import write_atomically
@@ -76,8 +77,14 @@ class Recipe:
 
     @cached_property
     def is_an_agents(self) -> bool:
-        """Whether the commit has work that only Minionry's own branches have, and that the user has not taken."""
-        return not repository.is_on_a_branch(self.git, self.commit, "HEAD", except_below=BRANCH_PREFIX)
+        """Whether only Minionry's own branches have the commit, or a confined command put it on one of the user's."""
+        suspect = partial(sandbox.came_from_the_sandbox, self.git, self.common_directory, self.commit)
+        # Twice, since a command may take the commit off the branch again and end, or start, between the questions.
+        return (
+            suspect()
+            or not repository.is_on_a_branch(self.git, self.commit, "HEAD", except_below=BRANCH_PREFIX)
+            or suspect()
+        )
 
     def hook_file(self, tree: Path) -> Path:
         return _hook_file(self.common_directory, tree, self.hooks_path)

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from minionry import sandbox
 from minionry.config import PROJECT_CONFIG
 from minionry.errors import MinionryError, count
 from minionry.files import delete_folder, disk_use, scrap_in, signature
@@ -93,11 +94,11 @@ class Trees:
         if tree.prepared and tree.prepared.sealed == tree.prepared.commit:
             shutil.copy2(tree.git_directory / "index", tree.private / "index")
 
-    def tear_down(self, git: Git, text: str) -> str | None:
+    def tear_down(self, git: Git, text: str, confined: bool = False) -> str | None:
         """Run a teardown command in git's directory. Returns what went wrong."""
         if not text:
             return None
-        result = self._runner.run(git, commands.shell(git, text), _TEARDOWN_SECONDS)
+        result = self._runner.run(git, commands.shell(git, text), _TEARDOWN_SECONDS, confined=confined)
         return result.report("teardown") if result.failure else None
 
     def destroy(self, tree: Tree, git: Git) -> None:
@@ -113,7 +114,9 @@ class Trees:
 
     def _undo_setup(self, tree: Tree, made: Preparation | None, git: Git) -> None:
         if made and made.setup and made.teardown and tree.path.is_dir() and self._may_tear_down(tree, made.teardown):
-            self.tear_down(git.at(tree.path), made.teardown)
+            git, common = git.at(tree.path), tree.git_directory.parents[1]
+            with suppress(MinionryError):  # a tree that git cannot read must still go
+                self.tear_down(git, made.teardown, sandbox.came_from_the_sandbox(git, common, made.commit))
         lingering.end(tree.git_directory)
 
     def _run(self, git: Git, command: list[str], recipe: Recipe, confined: bool) -> Finished:
@@ -181,7 +184,7 @@ class Trees:
         setup_runs = afresh and bool(recipe.config.setup)
         if setup_runs and (failure := self._set_up(git, recipe, recipe.is_an_agents)):
             if not forgiving:
-                self.tear_down(git, recipe.config.teardown)
+                self.tear_down(git, recipe.config.teardown, recipe.is_an_agents)
                 raise _setup_failed(failure, recipe)
             notes.append(failure)
 

@@ -15,7 +15,7 @@ from minionry.agents.acp.session import can_reopen, open_session
 from minionry.agents.child import Child, require_directory
 from minionry.agents.protocol import Image, Launch, Option, Outcome, Reply, Usage
 from minionry.agents.recipes import Recipe, locate, login_hint
-from minionry.agents.turn import run_until
+from minionry.agents.turn import OVERFLOW, run_until
 from minionry.errors import MinionryError
 from minionry.processes import Environment
 
@@ -64,7 +64,8 @@ class AcpAgent:
             usage = Usage(report.input_tokens, report.output_tokens, self._bill())
             words = await report.text.finish()
             if error:
-                return Reply(Outcome.FAILED, words, usage, error.message, error.hint, needs_login)
+                too_long = bool(OVERFLOW.search(error.message))
+                return Reply(Outcome.FAILED, words, usage, error.message, error.hint, needs_login, too_long)
             return Reply(outcome, words, usage)
 
     async def cancel(self) -> None:

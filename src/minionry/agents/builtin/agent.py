@@ -5,6 +5,7 @@ It uses pydantic-ai's direct requests and not its Agent, so that every step is s
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
@@ -12,7 +13,7 @@ from minionry.agents.builtin import team, tools
 from minionry.agents.builtin.asking import Asker, Meter, TooLongError
 from minionry.agents.builtin.calls import carry_out
 from minionry.agents.builtin.context import CHARACTERS_PER_TOKEN
-from minionry.agents.builtin.endpoint import NoKeyError, resolve, without_keys
+from minionry.agents.builtin.endpoint import NoKeyError, resolve
 from minionry.agents.builtin.folder import Folder
 from minionry.agents.builtin.history import History
 from minionry.agents.builtin.instructions import instructions
@@ -23,6 +24,7 @@ from minionry.agents.protocol import Image, Launch, Outcome, Reply, ToolStatus
 from minionry.agents.turn import ReplyText, run_until
 from minionry.config import AgentConfig, UserConfig
 from minionry.errors import MinionryError, count
+from minionry.sandbox import without_model_keys
 
 _MAX_RESULT = 30_000
 _WINDOW_SHARE = 0.8  # the rest is for the answer
@@ -58,8 +60,10 @@ class BuiltinAgent:
             try:
                 await run_until(self._stop, work())
             except MinionryError as error:
-                login = isinstance(error, NoKeyError)
-                return Reply(Outcome.FAILED, await meter.text.finish(), meter.usage, error.message, error.hint, login)
+                reply = Reply(Outcome.FAILED, await meter.text.finish(), meter.usage, error.message, error.hint)
+                return replace(
+                    reply, needs_login=isinstance(error, NoKeyError), too_long=isinstance(error, TooLongError)
+                )
             outcome = Outcome.COMPLETED if finished.is_set() else Outcome.CANCELLED
             return Reply(outcome, await meter.text.finish(), meter.usage)
 
@@ -127,7 +131,7 @@ class BuiltinAgent:
             self._history.load()
             folder = Folder(launch.directory, launch.home, launch.git_directories)
             limit = min(_MAX_RESULT, window or _MAX_RESULT)  # a third of the window at most
-            bench = Workbench(launch, self._settings, folder, without_keys(variables, endpoint.key), limit)
+            bench = Workbench(launch, self._settings, folder, without_model_keys(variables, endpoint.key), limit)
             return bench, instructions(bench)
 
         bench, told = await asyncio.to_thread(look_around)

@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -29,7 +28,7 @@ from minionry.agents.builtin.endpoint import Endpoint, NoKeyError
 from minionry.agents.builtin.history import History, alternating
 from minionry.agents.builtin.models import model_for
 from minionry.agents.protocol import Launch, Text, Usage
-from minionry.agents.turn import ReplyText
+from minionry.agents.turn import OVERFLOW, ReplyText
 from minionry.errors import MinionryError
 from minionry.processes import Environment
 
@@ -42,8 +41,6 @@ _RETRIES = {  # rate limits are counted by the minute; a server that is not ther
     failures.ModelConnectionError: 2,
     failures.ModelEmptyResponseError: 2,
 }
-# The library knows the providers' wording, and not that of every local server.
-_OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt is too long|too many (input )?tokens", re.IGNORECASE)
 
 
 class TooLongError(MinionryError):
@@ -165,7 +162,8 @@ def _is_overflow(error: Exception) -> bool:
         return True
     if not isinstance(error, failures.ModelHTTPError) or error.status_code == 429:
         return False
-    return error.status_code == 413 or bool(_OVERFLOW.search(str(error.body)))
+    # The library knows the providers' wording, and not that of every local server.
+    return error.status_code == 413 or bool(OVERFLOW.search(str(error.body)))
 
 
 def _explained(error: Exception, endpoint: Endpoint) -> MinionryError:

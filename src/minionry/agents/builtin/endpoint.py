@@ -90,15 +90,6 @@ def resolve(name: str, table: AgentConfig, environment: Environment, asked: str 
     return Endpoint(provider_name, model, url, key, hint, own_server=bool(own) and not official, responses=official)
 
 
-def without_keys(environment: Environment, key: str) -> dict[str, str]:
-    """The environment for the model's commands."""
-    names = {provider.key_variable for provider in PROVIDERS.values()}
-    # A short key is a local server's stand-in, such as "1", which other variables equal by chance.
-    return {
-        name: text for name, text in environment.items() if name not in names and (len(key) < 12 or key not in text)
-    }
-
-
 def _is_web_address(url: str) -> bool:
     try:
         parts = urlsplit(url)

@@ -1,5 +1,6 @@
 """`minionry run`."""
 
+import math
 import signal
 import sys
 from argparse import Namespace
@@ -128,7 +129,7 @@ def _finished(client: Client, job: Job) -> Job:
     outcome = client.get(f"/api/minions/{job['minion']['id']}/outcome")
     landing = job.get("landing") or {"turn": None, "status": None}
     # Later turns mended its landing, and are no answer to the prompt.
-    turn = None if landing["turn"] else outcome["turn"]
+    turn = outcome["turn"] if outcome["turn"] and outcome["turn"]["id"] <= (landing["turn"] or math.inf) else None
     turn = turn or client.get(f"/api/turns/{landing['turn'] or job['turn']}")
     result = _result(job, "completed" if turn["state"] == "completed" else "failed")
     result.update({key: turn[key] for key in ("output", "error", "hint")})

@@ -87,9 +87,13 @@ def resume(args: Namespace, client: Client) -> Result:
 @command("roles")
 def roles(args: Namespace, client: Client) -> Result:
     """List the roles that --role and spawn_minion can name."""
-    found = client.get("/api/roles", project=client.project)
+    listed = client.get("/api/roles", project=client.project)
+    found, notes = (
+        [role for role in listed if not role["problem"]],
+        [role["problem"] for role in listed if role["problem"]],
+    )
     rows = [[role["id"], role["type"], ", ".join(role["capabilities"]), role["description"]] for role in found]
-    return Result(found, output.table([["NAME", "TYPE", "CAPABILITIES", "DESCRIPTION"], *rows]))
+    return Result(found, output.table([["NAME", "TYPE", "CAPABILITIES", "DESCRIPTION"], *rows]), notes)
 
 
 @command("mcp")

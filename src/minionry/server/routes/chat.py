@@ -15,6 +15,7 @@ from minionry.app import chatting
 from minionry.app.chatting import Chat, Remark
 from minionry.config import Text as PlainText
 from minionry.errors import Fault, MinionryError
+from minionry.minions.budgets import OverBudgetError
 from minionry.server.asking import Services
 from minionry.server.guard import openai_error
 from minionry.server.translation import ClientPath, in_prose
@@ -23,6 +24,7 @@ router = APIRouter(prefix="/v1", tags=["chat"])
 Json = dict[str, Any]
 
 _HEARTBEAT_SECONDS = 10
+_FINAL = {"X-Should-Retry": "false"}
 # Most clients send some of these unasked. They tune a single call to a model, and an agent makes its own calls.
 _HINTS = {
     *("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty", "seed", "reasoning_effort"),
@@ -86,10 +88,21 @@ def list_models(app: Services) -> Json:
     return {"object": "list", "data": models}
 
 
+@router.get("/models/{name:path}")
+def show_model(app: Services, name: str) -> Json:
+    found: list[Json] = [model for model in list_models(app)["data"] if model["id"] == name]
+    if not found:
+        raise MinionryError(f'there is no model "{name[:80]}"', "GET /v1/models lists them", Fault.NOT_FOUND)
+    return found[0]
+
+
 @router.post("/chat/completions")
 async def complete_chat(app: Services, body: Completion, request: Request) -> Response:
     """A client that disconnects cancels the turn."""
-    chat = await Chat.start(app, body.as_request())
+    try:
+        chat = await Chat.start(app, body.as_request())
+    except OverBudgetError as error:
+        return JSONResponse(openai_error(429, error.message, error.hint), 429, _FINAL)
     listening = asyncio.ensure_future(request.receive())  # the body has been read, so this is the disconnection
     listening.add_done_callback(lambda _: chat.close())
     head = {"id": f"chatcmpl-{chat.minion.id}", "created": int(time.time()), "model": chat.minion.agent}
@@ -106,7 +119,7 @@ async def complete_chat(app: Services, body: Completion, request: Request) -> Re
     listening.cancel()
     if update.outcome is not Outcome.COMPLETED:
         # OpenAI's clients would send it again, and the agent would do its work twice.
-        return JSONResponse(_failure(update), 502, {"X-Should-Retry": "false"})
+        return JSONResponse(_failure(update), 502, _FINAL)
     message = {"role": "assistant", "content": "".join(remarks) + update.text}
     choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
     return JSONResponse(head | {"object": "chat.completion", "choices": choices, "usage": _usage(update.usage)})

@@ -18,7 +18,7 @@ from minionry.app.removing import Disposal
 from minionry.config import Text
 from minionry.errors import MinionryError
 from minionry.minions import images, offers, surroundings
-from minionry.minions.records import OPEN, Approval, Minion, Turn
+from minionry.minions.records import OPEN, Approval, Minion, Origin, Turn
 from minionry.minions.service import Traits
 from minionry.processes import clean_environment
 from minionry.server.asking import Asking, InProject, ProjectId, Services
@@ -178,11 +178,16 @@ async def show_turn(
 
 @router.get("/minions/{name}/outcome")
 async def show_outcome(app: Services, project: ProjectId, name: str) -> Outcome:
-    """Whether the minion and its descendants have come to rest, and its last turn."""
+    """Whether the minion and its descendants have come to rest, and its last turn.
+
+    For a run's minion it is the first that failed, if one did: a child's report that wakes it later mends nothing.
+    """
     conversation, ledger = await app.minions.get(project, name), app.minions.ledger
     family = [conversation, *app.minions.descendants(conversation.minion)]
     settled = all(each.is_settled for each in family)
-    number = await asyncio.to_thread(ledger.last_turn, conversation.minion.id)
+    minion = conversation.minion
+    failed = await asyncio.to_thread(ledger.first_failed_turn, minion.id) if minion.origin is Origin.RUN else None
+    number = failed or await asyncio.to_thread(ledger.last_turn, minion.id)
     turn = await asyncio.to_thread(ledger.turn, number) if number and settled else None
     return Outcome(settled=settled, turn=turn, descendants=[each.minion for each in family[1:]])
 

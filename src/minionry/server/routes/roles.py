@@ -29,6 +29,11 @@ class Preamble(BaseModel):
     displayName: str
 
 
+class Preambles(BaseModel):
+    preambles: list[Preamble]
+    problems: list[str]  # of the roles that are left out
+
+
 class Agent(BaseModel):
     id: str
     name: str
@@ -46,6 +51,7 @@ class Agents(BaseModel):
     agents: list[Agent]
     hasMore: bool
     total: int
+    problems: list[str]  # of the roles that are left out
 
 
 class NewAgent(BaseModel):
@@ -60,13 +66,15 @@ class MadeAgent(BaseModel):
 
 @router.get("/roles")
 def list_roles(app: Services, checkout: Checkout) -> list[Role]:
-    return [roles.load(path) for _, path in sorted(roles.files(app.home, checkout).items())]
+    """One whose file is not valid has a `problem`, and cannot be used."""
+    return roles.listing(app.home, checkout)
 
 
 @router.get("/preambles")
-def list_preambles(app: Services, checkout: Checkout) -> dict[str, list[Preamble]]:
-    found = list_roles(app, checkout)
-    return {"preambles": [Preamble(name=role.id, filename=role.path.name, displayName=role.name) for role in found]}
+def list_preambles(app: Services, checkout: Checkout) -> Preambles:
+    usable, problems = _sorted_out(app, checkout)
+    preambles = [Preamble(name=role.id, filename=role.path.name, displayName=role.name) for role in usable]
+    return Preambles(preambles=preambles, problems=problems)
 
 
 @router.get("/preambles/{name}", response_class=Response, responses={200: {"content": {"text/markdown": {}}}})
@@ -86,16 +94,23 @@ def list_agents(
     search: str = "",
     type: Literal["worker", "qc", "all", ""] = "all",
 ) -> Agents:
+    usable, problems = _sorted_out(app, checkout)
     found = [
         Agent.of(role)
-        for role in list_roles(app, checkout)
+        for role in usable
         if type in (role.type, "all", "")
         and search.casefold() in " ".join([role.id, role.name, role.description, *role.capabilities]).casefold()
     ]
-    return Agents(agents=found[offset : offset + limit], hasMore=offset + limit < len(found), total=len(found))
+    page = found[offset : offset + limit]
+    return Agents(agents=page, hasMore=offset + limit < len(found), total=len(found), problems=problems)
 
 
 @router.post("/agents")
 def create_agent(app: Services, body: NewAgent) -> MadeAgent:
     """Save the description as a new role in the user's folder."""
     return MadeAgent(agent=Agent.of(roles.create(app.home, body.roleDescription, body.agentType)))
+
+
+def _sorted_out(app: Services, checkout: Path | None) -> tuple[list[Role], list[str]]:
+    found = roles.listing(app.home, checkout)
+    return [role for role in found if not role.problem], [role.problem for role in found if role.problem]
