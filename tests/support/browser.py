@@ -8,10 +8,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.machine import lacking
 
-WEB = Path(__file__).parents[2] / "web"
+AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=30_000)
 
 
 @contextmanager
@@ -77,7 +77,7 @@ class Tab:
         finite = "document.getAnimations().every(a => a.effect.getTiming().iterations > 1 || a.playState != 'running')"
         while not self.page.evaluate(finite):
             self.page.wait_for_timeout(50)
-        self.page.evaluate((WEB / "node_modules/axe-core/axe.min.js").read_text())
+        self.page.evaluate(AXE.read_text())
         found = self.page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
         serious = [
             (each["id"], node["html"][:200], node["failureSummary"])

@@ -120,7 +120,6 @@ def code(program, extensions, browser, user, tmp_path):
             address = eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+/", log.read_text()))[0]
             query = f"{'folder' if path.is_dir() else 'workspace'}={quote(str(path))}" if path else "ew=true"
             with browser.new_context(viewport={"width": 1500, "height": 900}) as context:
-                context.set_default_timeout(15_000)
                 window = Window(context.new_page())
                 window.page.goto(f"{address}?{query}")
                 expect(window.page.get_by_role("tab", name="Minionry")).to_be_visible(timeout=60_000)

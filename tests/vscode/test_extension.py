@@ -50,7 +50,6 @@ def test_studio_saves_imports_executes_and_downloads(own_repo, code, tmp_path):
     window.is_told("Make: shell is working")
     (tmp_path / "go").touch()
     window.is_told("is reviewing")
-    window.page.screenshot(path=tmp_path / "studio.png")
     (tmp_path / "judge").touch()
     expect(studio.locator(".card")).to_have_css("border-top-color", "rgb(34, 197, 94)")
     window.page.reload()
@@ -89,7 +88,6 @@ def test_a_request_works_in_the_active_files_folder_asks_remembers_and_cancels(u
 
     ask(window, "run touch approved")
     window.is_told("wants to run a command: touch approved")
-    window.page.screenshot(path=tmp_path / "ask.png")
     window.button("Approve").click()
     eventually((other / "approved").exists)
     prompts = [
@@ -142,7 +140,6 @@ def test_the_side_bar_shows_conflicts_and_creates_opens_compares_and_lands(own_r
     window.page.keyboard.type(f"pwd > {shlex.quote(str(tmp_path / 'where'))}\n")
     directory = own_repo.json("minion", "show", "ann")["working_directory"]
     eventually(lambda: (tmp_path / "where").exists() and (tmp_path / "where").read_text().strip() == directory)
-    window.page.screenshot(path=tmp_path / "sidebar.png")
     with window.page.context.expect_page() as second:
         window.act("ann", "Open in a New Window")
     assert directory in second.value.url.replace("%2F", "/")

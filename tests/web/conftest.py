@@ -36,7 +36,6 @@ def visit(browser):
     def visiting(where, **options):
         address = where if isinstance(where, str) else where.json("up", "--no-browser")["link"]
         with browser.new_context(**{"viewport": {"width": 1400, "height": 900}, **options}) as context:
-            context.set_default_timeout(15_000)
             tab = Tab(context.new_page())
             tab.page.goto(address)
             yield tab

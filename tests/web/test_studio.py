@@ -201,11 +201,11 @@ def test_an_execution_shows_its_colours_phases_and_feedback_and_ends_in_delivera
     expect(studio.field("Title")).to_be_enabled()
 
     studio.button("Download Deliverables (3)").click()
-    listed = studio.dialog("Deliverables").get_by_role("button", name="out/a.bin 2 B")
     studio.is_accessible()
-    with studio.page.expect_download() as one:
-        listed.click()
-    assert one.value.path().read_bytes() == b"\0\xff"
+    for name, content in {"out/a.bin 2 B": b"\0\xff", "task-reports/make.md 0 B": b""}.items():
+        with studio.page.expect_download() as one:
+            studio.button(name).click()
+        assert one.value.path().read_bytes() == content
     with studio.page.expect_download() as everything:
         studio.page.get_by_role("button", name="Download all").click()
     assert zipfile.ZipFile(everything.value.path()).read("out/a.bin") == b"\0\xff"

@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from minionry.workflows import reading
 from minionry.workflows.deliverables import file_name
-from minionry.workflows.format import Task
+from minionry.workflows.format import Task, json_schema
 from tests.support.model_server import ModelServer, Say
 from tests.workflows.support import files, saved, shell
 
@@ -166,3 +167,8 @@ def test_a_plan_is_corrected_until_it_is_valid_and_shown_but_never_run(user, own
     assert f"touch {tmp_path}/ran" in shown and "make \\x1b[2Jtest" in shown
     assert json.loads((own_repo / ".minionry/workflows/ship-it.json").read_text()) == good
     assert not (tmp_path / "ran").exists() and own_repo.json("workflow", "history") == []
+
+
+def test_the_published_schema_is_todays():
+    published = Path(__file__).parents[2] / "docs/workflow.schema.json"
+    assert json.loads(published.read_text()) == json_schema(), "minionry workflow schema > docs/workflow.schema.json"

@@ -1,6 +1,6 @@
 /** Writing an execution's deliverables to a folder. The editor does it, since the daemon may not see that folder. */
 
-import { answer, Refusal } from "minionry-web/src/api/client";
+import { answer, deliverable, Refusal } from "minionry-web/src/api/client";
 import { count } from "minionry-web/src/ui/format";
 import { lstat, mkdir, readFile, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
@@ -29,13 +29,7 @@ export async function saveDeliverables({ api }: Daemon, folder: vscode.Workspace
   const target = resolve(folder.uri.fsPath, typed.trim().replace(/^~(?=$|[\\/])/, homedir()));
   const { deliverables } = await answer(api.GET("/api/execution-deliverables/{id}", { params: { path: { id } } }));
   const names = only ? [only] : deliverables.map(({ filename }) => filename);
-  const download = async (filename: string) => {
-    const asked = api.GET("/api/execution-deliverable/{id}/{filename}", {
-      params: { path: { id, filename } },
-      parseAs: "blob",
-    });
-    return Buffer.from(await (await answer(asked)).arrayBuffer());
-  };
+  const download = async (name: string) => Buffer.from(await (await deliverable(api, id, name)).arrayBuffer());
 
   const files = await Promise.all(names.map(async (name) => ({ name, path: await placeIn(target, name) })));
   const different = [];

@@ -41,7 +41,7 @@ function branch(id: string, label: string, children: Item[]): Item[] {
 
 function items(project: Project, minions: Minion[], workspaces: Workspace[], conflicts: Schema<"Conflict">[]): Item[] {
   function leaf(work: Work, state: string, words: string, workspace: string | null): Item {
-    const own = conflicts.filter(({ ids }) => ids.includes(workspace ?? work.id));
+    const own = conflicts.filter(({ ids, inherited }) => !inherited && ids.includes(workspace ?? work.id));
     const others = own.map(({ ids, workspaces }) => workspaces[1 - ids.indexOf(workspace ?? work.id)]);
     return {
       id: `${project.path} ${work.id}`,

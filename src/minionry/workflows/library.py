@@ -35,6 +35,7 @@ class Listed(Shown):
 
 
 class Loaded(Listed):
+    path: Path
     workflow: dict[str, Any] | None = Field(description="As it was written; null if it is no JSON object.")
     text: str | None = Field(description="The file's text, if `workflow` is null.")
     problems: list[Problem]
@@ -77,6 +78,7 @@ class Library:
         name, tasks = (document or {}).get("name"), (document or {}).get("tasks")
         return Loaded(
             file=str(path.relative_to(self._checkout)),
+            path=path,
             name=name if name and isinstance(name, str) else path.stem,
             task_count=len(tasks) if isinstance(tasks, list) else 0,
             problem_count=len(read.problems),

@@ -33,3 +33,11 @@ export async function answer<T>(asked: Promise<{ data?: T; error?: unknown; resp
 export function named(name: string) {
   return { params: { path: { name } } };
 }
+
+export async function deliverable(client: typeof api, id: string, filename: string) {
+  const params = { path: { id, filename } };
+  // The client gives no content at all for an empty file.
+  return (
+    (await answer(client.GET("/api/execution-deliverable/{id}/{filename}", { params, parseAs: "blob" }))) ?? new Blob()
+  );
+}

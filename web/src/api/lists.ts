@@ -60,7 +60,10 @@ export function conflictsOf(project: Project, fresh: boolean) {
   const concern = (event: LogEvent) => event.kind === "conflict.changed" && event.project === project.id;
   return queryOptions({
     queryKey: ["conflicts", project.id, fresh],
-    queryFn: () => answer(api.GET("/api/conflicts", { params: { query: { project: project.path, fresh } } })),
+    async queryFn() {
+      const picture = await answer(api.GET("/api/conflicts", { params: { query: { project: project.path, fresh } } }));
+      return { ...picture, conflicts: picture.conflicts.filter(({ inherited }) => !inherited) };
+    },
     staleTime: fresh ? 0 : Infinity,
     meta: { concern },
   });

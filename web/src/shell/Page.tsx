@@ -50,9 +50,10 @@ export function Page({ project, title, beside, actions, fills, children }: Props
 
 /** Tabs that have addresses. The first is the page's own. */
 export function PageTabs(props: { page: string; tab?: string; facts: ReactNode; tabs: Record<string, ReactNode> }) {
-  const titles = Object.keys(props.tabs).filter((title) => props.tabs[title]);
+  const titles = Object.keys(props.tabs);
   const chosen = titles.find((title) => title.toLowerCase() === props.tab) ?? titles[0] ?? "";
-  const go = (title: string) => navigate(title === titles[0] ? props.page : `${props.page}/${title.toLowerCase()}`);
+  const go = (title: string) =>
+    void navigate(title === titles[0] ? props.page : `${props.page}/${title.toLowerCase()}`);
   return (
     <Tabs.Root value={chosen} onValueChange={go} className="fills">
       <div className="tab-bar">

@@ -1,5 +1,5 @@
 import { toast } from "sonner";
-import { answer, api } from "../api/client";
+import { answer, api, deliverable } from "../api/client";
 import type { Host } from "../api/host";
 import { ConfirmDialog, NameDialog, PickDialog } from "./prompts";
 import { show } from "../ui/dialogs";
@@ -15,11 +15,9 @@ export const browserHost: Host = {
   },
   fileSaved: (path) => toast.success("Saved", { description: path }),
   async saveDeliverables(id, filename) {
-    const content = await answer(
-      filename
-        ? api.GET("/api/execution-deliverable/{id}/{filename}", { params: { path: { id, filename } }, parseAs: "blob" })
-        : api.GET("/api/deliverables/{id}/download", { params: { path: { id } }, parseAs: "blob" }),
-    );
+    const content = await (filename
+      ? deliverable(api, id, filename)
+      : answer(api.GET("/api/deliverables/{id}/download", { params: { path: { id } }, parseAs: "blob" })));
     const link = document.createElement("a");
     // As a page, an agent's file would have this origin, and so the credential.
     link.href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));

@@ -14,7 +14,16 @@ import { type GroupNode, NODE_TYPES, type Progress, type TaskNode } from "./Card
 import type { Editor } from "./editor";
 import { arrange, CARD, membersOf, type Shape, shapeOf } from "./layout";
 import { DRAGGED, type Piece, place } from "./pieces";
-import { idOf, type Point, positionOf, titleOf, withDependency, withEach, withoutTasks } from "./workflow";
+import {
+  idOf,
+  type Point,
+  positionOf,
+  titleOf,
+  withDependency,
+  withEach,
+  withoutTasks,
+  type Workflow,
+} from "./workflow";
 
 interface Props {
   editor: Editor;
@@ -49,26 +58,27 @@ function band(group: number, points: Point[]): GroupNode {
   return { id: `group ${group}`, type: "band", data: { group }, position, ...size, measured: size, ...inert };
 }
 
+/** Once one task has been placed by hand, all stay where they are. */
+function pinning(points: Point[]) {
+  const positions = points.map(({ x, y }) => ({ position: { x: Math.round(x), y: Math.round(y) } }));
+  return (workflow: Workflow) => withEach(workflow, (_, index) => positions[index]);
+}
+
 /** A node's id is its task's place in the file, since the task's own id may be missing or used twice. */
 export function Canvas({ editor, locked, progress, wrong }: Props) {
   const { workflow, selected, views } = editor.use();
   const flow = useReactFlow();
   const [dragged, setDragged] = useState<Record<string, Point>>({});
   const [chosenEdge, setChosenEdge] = useState<string>();
-  const signature = JSON.stringify(shapeOf(workflow.tasks));
+  const signature = editor.use((state) => JSON.stringify(shapeOf(state.workflow.tasks)));
+  const pinned = editor.use((state) => state.workflow.tasks.every(positionOf));
   const shape = useMemo(() => JSON.parse(signature) as Shape, [signature]);
-  const pinned = workflow.tasks.every(positionOf);
   const arranged = useMemo(() => (pinned ? [] : arrange(shape)), [shape, pinned]);
   const below = Math.max(...workflow.tasks.map((task) => (positionOf(task)?.y ?? -Infinity) + CARD.height + 28), 0);
   const points = workflow.tasks.map(
     (task, index) =>
       dragged[index] ?? positionOf(task) ?? { x: arranged[index]?.x ?? 0, y: (arranged[index]?.y ?? 0) + below },
   );
-  const pin = () => (old: typeof workflow) =>
-    withEach(
-      old,
-      (_, index) => points[index] && { position: { x: Math.round(points[index].x), y: Math.round(points[index].y) } },
-    );
 
   const nodes = [
     ...membersOf(shape).map(([group, members]) =>
@@ -98,7 +108,8 @@ export function Canvas({ editor, locked, progress, wrong }: Props) {
     [shape, chosenEdge],
   );
 
-  useEffect(() => void flow.fitView(VIEW), [flow, views]);
+  // On an empty canvas it would wait for the first task, and move that from under the pointer.
+  useEffect(() => void (editor.use.getState().workflow.tasks.length && flow.fitView(VIEW)), [editor, flow, views]);
 
   function onNodesChange(changes: NodeChangeset) {
     const selections = changes.getByType("select");
@@ -107,8 +118,7 @@ export function Canvas({ editor, locked, progress, wrong }: Props) {
     for (const { id, position, dragging } of changes.getByType("position")) {
       setDragged(dragging && position ? { [id]: position } : {});
       if (dragging || !position) continue;
-      points[Number(id)] = position;
-      editor.edit(pin(), "position");
+      editor.edit(pinning(points.with(Number(id), position)), "position");
     }
   }
 
@@ -121,7 +131,7 @@ export function Canvas({ editor, locked, progress, wrong }: Props) {
       (point) => x >= point.x && x <= point.x + CARD.width && y >= point.y && y <= point.y + CARD.height,
     );
     const position = { x: Math.round(x - CARD.width / 2), y: Math.round(y - CARD.height / 2) };
-    place(editor, piece, under < 0 ? undefined : under, { position, pin: pin() });
+    place(editor, piece, under < 0 ? undefined : under, { position, pin: pinning(points) });
   }
 
   const idAt = (node: string) => idOf(workflow.tasks[Number(node)] ?? {});

@@ -2,9 +2,18 @@ import { Button } from "@radix-ui/themes";
 import { History } from "lucide-react";
 import { toast } from "sonner";
 import { answer, api, named } from "../api/client";
-import { kinds, useAction, useLive } from "../api/live";
+import { kinds, report, useAction, useLive } from "../api/live";
 import { count, when } from "../ui/format";
 import { Empty, Pending } from "../ui/parts";
+
+async function rewind(name: string, checkpoint: string) {
+  const params = { path: { name, checkpoint } };
+  const { changed, undo } = await answer(
+    api.POST("/api/checkpoints/{name}/{checkpoint}/restore", { params, body: {} }),
+  );
+  const action = { label: "Undo", onClick: () => void rewind(name, undo.id).catch(report) };
+  toast(`Rewound ${count(changed, "file")}`, { action, duration: 10_000 });
+}
 
 /** Those of a minion's directory, or of a workspace. */
 export function Checkpoints({ of: name }: { of: string }) {
@@ -13,16 +22,7 @@ export function Checkpoints({ of: name }: { of: string }) {
     () => answer(api.GET("/api/checkpoints/{name}", named(name))),
     kinds("checkpoint."),
   );
-  const rewinding = useAction(async (checkpoint: string): Promise<void> => {
-    const path = { name, checkpoint };
-    const { changed, undo } = await answer(
-      api.POST("/api/checkpoints/{name}/{checkpoint}/restore", { params: { path }, body: {} }),
-    );
-    toast(`Rewound ${count(changed, "file")}`, {
-      action: { label: "Undo", onClick: () => rewinding.mutate(undo.id) },
-      duration: 10_000,
-    });
-  });
+  const rewinding = useAction((checkpoint: string) => rewind(name, checkpoint));
   if (!checkpoints.data) return <Pending query={checkpoints} />;
   if (!checkpoints.data.length) {
     return (

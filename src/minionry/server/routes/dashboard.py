@@ -32,7 +32,7 @@ class Credential(BaseModel):
 async def show_dashboard() -> Response:
     if not (page := _BUILT / "index.html").exists():
         message = "this copy of Minionry runs from its source, and the dashboard has not been built"
-        raise MinionryError(message, "npm ci --prefix web && npm run build --prefix web", Fault.NOT_FOUND)
+        raise MinionryError(message, "npm ci && npm run --workspace web build", Fault.NOT_FOUND)
     return FileResponse(page, headers={**_HEADERS, "Cache-Control": "no-cache"})
 
 
