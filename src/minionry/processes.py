@@ -73,10 +73,12 @@ class ProcessTree:
             if pid == os.getpid():
                 continue
             with suppress(psutil.Error, OSError):
+                # A descendant stays in its leader's session or starts one, so it is never in the kernel's or init's.
+                if (leader := os.getsid(pid)) <= 1 and self.pid > 0:
+                    continue
                 process = psutil.Process(pid)
                 if process.status() == psutil.STATUS_ZOMBIE:
                     continue
-                leader = os.getsid(pid)
                 for followed in (process.ppid(), leader):
                     followers.setdefault(followed, []).append(process)
                 if leader == self.pid:
