@@ -65,7 +65,8 @@ def test_a_prompt_can_come_from_a_file_as_windows_saves_it(repo):
     assert repo.json("run", "--agent", "shell", "@task.txt")[0]["output"] == "one\ntwo\n"
     assert "No such file" in repo.fails("run", "@missing.txt")
     assert "not UTF-8" in repo.fails("run", "@wide.txt")
-    assert "cannot be empty" in repo.fails("run", "say x", "@empty")
+    refused = repo.run("run", "say x", "@empty")
+    assert refused.returncode == 2 and "a PROMPT is empty" in refused.stderr
     assert len(repo.json("workspace", "list")) == 1
 
 
