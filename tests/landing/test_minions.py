@@ -30,6 +30,16 @@ def test_run_lands_what_completes_and_archives_its_minions(repo):
     assert set(names(repo, "minion")) == set(names(repo, "workspace")) == {job["name"] for job in jobs[1:]}
 
 
+def test_a_run_that_failed_does_not_land_because_a_report_woke_it(repo, tmp_path):
+    spawn = step("spawn_minion", name="child", role="x", task=f"wait {tmp_path}/go")
+    [job] = repo.json("run", "--land", "--detach", f"edit half done\n{spawn}\nwait {tmp_path}/fail\nfail boom")
+    (tmp_path / "fail").touch()
+    eventually(lambda: repo.json("minion", "show", job["name"])["state"] == "failed")
+    (tmp_path / "go").touch()
+    reaches(repo, job["name"], "blocked")
+    assert "half" not in on_trunk(repo)
+
+
 def test_a_detached_run_lands_when_its_turn_ends_and_the_task_names_the_commit(repo, tmp_path):
     repo.ok("run", "--land", "--detach", f"Add a greeting\nedit hello hi\nwait {tmp_path}/go\nedit bye bye")
     [ticket] = repo.json("land", "--list")

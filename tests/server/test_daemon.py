@@ -26,7 +26,8 @@ def test_ten_commands_at_once_start_one_daemon_that_outlives_them(user):
 def test_up_and_down_report_the_daemon_and_its_secrets_are_private(user):
     here = user.at(user.root)
     up = here.json("up", "--no-browser")
-    assert up == here.json("up") and up["url"].startswith("http://127.0.0.1:")
+    again = here.json("up")
+    assert up.pop("link") != again.pop("link") and up == again and up["url"].startswith("http://127.0.0.1:")
     assert (user.home / "token").read_text() == up["token"]
     for name in ("token", "minionry.db", "minionry.db-wal"):
         assert (user.home / name).stat().st_mode & 0o077 == 0

@@ -5,7 +5,7 @@ import asyncio
 from pydantic import BaseModel
 from sqlalchemy import select
 
-from minionry.app import removing
+from minionry.app import removing, teamwork
 from minionry.app.services import App
 from minionry.errors import MinionryError
 from minionry.processes import TAG, ProcessTree
@@ -27,6 +27,7 @@ async def reset(app: App) -> Reset:
     await asyncio.gather(app.executions.reset(), app.landing.reset())
     families = await asyncio.gather(*map(app.minions.archive, app.minions.all()))
     done.minions = [minion.name for family in families for minion in family]
+    await teamwork.resume(app, None, None)
     terminals = await app.terminals.all()
     await asyncio.gather(*map(app.terminals.end, terminals))
     done.terminals = [terminal.name for terminal in terminals]

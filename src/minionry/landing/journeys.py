@@ -8,6 +8,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from minionry.agents import catalog
 from minionry.config import project_config
@@ -161,6 +162,10 @@ class Journeys:
         if state in _NOT_WELL and ticket.status is Stage.RETURNED:
             note = f"it went back to its minion, whose state is now: {state}"
             return ticket.but(status=ticket.failure, notes=[*ticket.notes, note])
+        # A teammate's report can wake a minion that has failed, and that turn does not make up for it.
+        has_failed = partial(self._minions.ledger.has_failed_since, ticket.minion or "", ticket.after)
+        if ticket.after_turn and not ticket.tries and await asyncio.to_thread(has_failed):
+            state = State.FAILED
         if state in _NOT_WELL and ticket.after_turn and ticket.minion:
             why = f"its minion did not finish its task, and its state is: {state}"
             return ticket.failed(Stage.BLOCKED, why, f"to land what there is: {again(ticket)}")

@@ -1,10 +1,10 @@
 """A tree from the pool in which the project's check runs, on one commit after another. Blocks."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from minionry import sandbox
 from minionry.config import project_config
 from minionry.errors import MinionryError
 from minionry.files import delete_folder
@@ -19,11 +19,6 @@ from minionry.workspaces.service import Workspaces
 from minionry.workspaces.trees import explained
 
 _PASSED = Finished(None, "")
-_MODEL_KEYS = re.compile(
-    r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|CODEX|GEMINI|GOOGLE|DASHSCOPE|QWEN|OPENCODE|OPENROUTER|GROQ|MISTRAL"
-    r"|DEEPSEEK|XAI|TOGETHER|FIREWORKS|CEREBRAS|COHERE|MOONSHOT)_(\w*_)?(API_KEY|ADMIN_KEY|AUTH_TOKEN|OAUTH_TOKEN)"
-    r"|AWS_BEARER_TOKEN_BEDROCK|ANTHROPIC_CUSTOM_HEADERS"
-)
 
 
 class Interrupted(Exception):
@@ -32,9 +27,7 @@ class Interrupted(Exception):
 
 def without_model_keys(git: Git) -> Git:
     """For running code that an agent wrote, which has the network."""
-    return replace(
-        git, environment={name: text for name, text in git.environment.items() if not _MODEL_KEYS.fullmatch(name)}
-    )
+    return replace(git, environment=sandbox.without_model_keys(git.environment))
 
 
 def first_failing(count: int, fails: Callable[[int], bool]) -> int:

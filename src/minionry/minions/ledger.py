@@ -135,6 +135,11 @@ class Ledger:
         number: int | None = self._store.rows(failed)[0][0]
         return number
 
+    def has_failed_since(self, minion: str, event: int) -> bool:
+        log = tables.events.c
+        ends = select(log.data).where(log.subject == minion, log.id > event, log.kind == "turn.ended")
+        return any(row.data["state"] == TurnState.FAILED for row in self._store.rows(ends))
+
     def turn(self, number: int) -> Turn:
         for turn in self._store.records(Turn, select(_turns).where(_turns.c.id == number)):
             return turn

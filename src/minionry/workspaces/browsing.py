@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from minionry.errors import MinionryError
 from minionry.workspaces import mapping
-from minionry.workspaces.directories import check_directory, patiently, require_allowed
+from minionry.workspaces.directories import check_directory, local_roots, patiently, require_allowed
 
 MOST_FOLDERS = 2000
 
@@ -48,7 +48,7 @@ def browse(text: str | None, relative_to: Path | None, home: str | None, allowed
         return False
 
     mounted = mapping.configured()
-    starts = allowed_roots or ([str(mounted.root)] if mounted else ["~", "/"])
+    starts = local_roots(allowed_roots) or ([str(mounted.root)] if mounted else ["~", "/"])
     roots = usable(*starts)
     here = checked(text or str(roots[0] if roots else starts[0]))
     above = usable(str(here.parent)) if here != here.parent else []

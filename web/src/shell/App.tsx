@@ -6,6 +6,7 @@ import { Link, Redirect, Route, Router, Switch, useRoute } from "wouter";
 import { useHashLocation } from "wouter/use-hash-location";
 import { useProjects } from "../api/lists";
 import type { Project } from "../api/types";
+import MinionPage from "../minion/MinionPage";
 import { openProject } from "../overview/FolderBrowser";
 import { Overview } from "../overview/Overview";
 import { Workspaces } from "../overview/Workspaces";
@@ -21,7 +22,6 @@ import "./shell.css";
 import { Sidebar } from "./Sidebar";
 import { SignedOut } from "./SignedOut";
 
-const MinionPage = lazy(() => import("../minion/MinionPage"));
 const Comms = lazy(() => import("../minion/Comms"));
 const TerminalPage = lazy(() => import("../overview/TerminalPage"));
 const WorkspacePage = lazy(() => import("../work/WorkspacePage"));

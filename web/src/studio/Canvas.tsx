@@ -168,7 +168,7 @@ export function Canvas({ editor, locked, progress, wrong }: Props) {
       onDrop={onDrop}
     >
       <Background gap={20} />
-      <Controls showInteractive={false} fitViewOptions={VIEW} />
+      {nodes.length > 0 && <Controls position="top-right" showInteractive={false} fitViewOptions={VIEW} />}
     </ReactFlow>
   );
 }

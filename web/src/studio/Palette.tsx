@@ -8,7 +8,8 @@ const ICONS = { worker: Bot, shell: SquareTerminal, transformer: Braces, qc: Shi
 
 export function Palette({ editor, locked }: { editor: Editor; locked: boolean }) {
   const roles = useRoles(editor.project);
-  const pieces = roles.data?.map(pieceOf) ?? [];
+  const pieces = roles.data?.filter(({ problem }) => !problem).map(pieceOf) ?? [];
+  const broken = roles.data?.find(({ problem }) => problem)?.problem;
   const shelves = {
     Workers: [...pieces.filter(({ kind }) => kind !== "qc"), ...PLAIN],
     QC: pieces.filter(({ kind }) => kind === "qc"),
@@ -36,7 +37,7 @@ export function Palette({ editor, locked }: { editor: Editor; locked: boolean })
           })}
         </div>
       ))}
-      <Problem error={roles.error} />
+      <Problem error={roles.error ?? (broken ? new Error(broken) : null)} />
     </div>
   );
 }

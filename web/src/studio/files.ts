@@ -44,7 +44,7 @@ export async function importFile(editor: Editor) {
       detail: count(taskCount, "task") + (problemCount ? `, ${count(problemCount, "problem")}` : ""),
     }))
     .sort((one, other) => one.label.localeCompare(other.label, "en", { numeric: true }));
-  const chosen = await host.pickFile(`Import one of ${count(files.length, "workflow")}`, choices);
+  const chosen = await host.pickFile(`Import: ${count(files.length, "workflow")}`, choices);
   if (!chosen) return;
   const { workflow, file, version, problems } = await load(editor, chosen);
   if (!isWorkflow(workflow)) throw new Refusal(`${file}: ${problems[0]?.message}`, "correct it in a text editor");

@@ -14,6 +14,8 @@ import { type ReactNode, useLayoutEffect } from "react";
 import { queries } from "../api/live";
 import { Dialogs } from "./dialogs";
 import "./ui.css";
+import "./lists.css";
+import "./text.css";
 
 /** What the dashboard and the editor's Studio both stand in. */
 export function Root({ dark, children }: { dark: boolean; children: ReactNode }) {
