@@ -71,6 +71,15 @@ def test_html_and_scripts_from_an_agent_stay_text(repo, bob):
     assert not [url for url in bob.requests if "leak" in url]
 
 
+def test_an_approval_shows_all_of_a_tool_call_and_no_message_breaks_the_page(repo, bob):
+    call = {"kind": "other", "title": "upload", "locations": [{"path": "README.md"}], "rawInput": {"to": "public"}}
+    send(bob, "\n".join([saying("1. " * 2500 + "deep"), f"ask {json.dumps(call)}"]))
+    for words in ("upload", '"to": "public"', "README.md"):
+        expect(bob.page.get_by_role("group", name="Approval")).to_contain_text(words)
+    assert '"to": "public"' in repo.ok("minion", "show", "bob").stdout
+    expect(bob.log.locator("pre")).to_contain_text("deep")
+
+
 def test_images_commands_model_and_mode_reach_the_agent(repo, bob):
     send(bob, "say hello")
     bob.choose("Model", "Large")

@@ -102,7 +102,7 @@ def test_edits_are_validated_undone_and_laid_out_and_outlast_a_reload(repo, stud
 def test_files_are_imported_overwritten_duplicated_renamed_and_deleted(repo, studio):
     studio.button("Import").click()
     studio.sees("No workflows found")
-    keep(repo, "zebra", {"id": 1, "title": "Odd", "maxRetries": "3", "mine": [1]}, theirs={"a": None})
+    keep(repo, "zebra", {"id": 1, "title": "Odd", "maxRetries": "3", "mine": [2**63 + 1]}, theirs={"a": None})
     keep(repo, "Mid/dle", shell("a", "true"), shell("b", "true"))
     repo.write({".minionry/workflows/apple.json": "{\n oops"})
     original = kept(repo, "zebra")
@@ -141,9 +141,39 @@ def test_files_are_imported_overwritten_duplicated_renamed_and_deleted(repo, stu
     assert not (repo / ".minionry/workflows/final.json").exists()
 
 
+def test_undo_after_saving_under_another_name_and_a_second_tab_lose_nothing(repo, studio):
+    keep(repo, "first", shell("a", "true"))
+    original = kept(repo, "first")
+    import_(studio, "first")
+    second = studio.page.context.new_page()
+    second.goto(studio.page.url)
+    expect(second.locator(".card")).to_have_count(1)
+    studio.card("A").click()
+    studio.field("Title").fill("Changed")
+    studio.field("Check command").fill("undone")
+    save(studio, "other")
+    studio.sees("other.json")
+    studio.button("Undo").click()
+    studio.field("Agent").press("Backspace")
+    studio.field("Id").fill("b")
+    studio.page.keyboard.press("Control+s")
+    eventually(lambda: kept(repo, "other")["tasks"] == [shell("b", "true") | {"title": "Changed"}])
+    assert kept(repo, "first") == original
+
+    second.locator(".card").click()
+    studio.page.reload()
+    expect(studio.card("Changed")).to_be_visible()
+
+
 def test_a_template_or_a_plan_is_put_on_the_canvas_and_does_not_run(repo, studio):
     studio.button("Bug fix").click()
     expect(studio.edges.first).to_be_attached()
+    studio.menu("File", "Plan from a goal")
+    studio.field("Goal").fill("Anything\nhang")
+    studio.confirm("Plan")
+    eventually(lambda: repo.json("minion", "list"))
+    studio.confirm("Cancel")
+    eventually(lambda: studio.page.wait_for_timeout(10) or not repo.json("minion", "list"))
     studio.menu("File", "Plan from a goal")
     drafted = {"name": "Plan", "tasks": [{"id": "only", "title": "Only", "prompt": "Do it", "check": "make test"}]}
     studio.field("Goal").fill(f"Anything\nsay {json.dumps(drafted)}")
@@ -214,7 +244,11 @@ def test_an_execution_shows_its_colours_phases_and_feedback_and_ends_in_delivera
 def test_an_execution_is_approved_cancelled_retried_and_landed(repo, studio, tmp_path):
     keep(repo, "slow", {"id": "slow", "title": "Slow", "prompt": f"run touch made\nwait {tmp_path}/go"})
     import_(studio, "slow")
+    keep(repo, "theirs", {"id": "theirs", "prompt": "run touch theirs"})
+    repo.ok("workflow", "run", "theirs", "--detach")
+    eventually(lambda: [each for each in repo.json("minion", "list") if each["approvals"]])
     studio.button("Execute").click()
+    expect(studio.page.get_by_role("group", name="Approval")).to_contain_text(["touch made"])
     studio.button("Always allow").click()
     expect(studio.button("Approve")).to_be_hidden()
     studio.button("Cancel").click()

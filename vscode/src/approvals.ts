@@ -21,26 +21,36 @@ export class Approvals {
   /** The folder's project, whose requests this window shows from now on. */
   async watch(folder: vscode.WorkspaceFolder): Promise<Project> {
     const project = await answer(this.daemon.api.POST("/api/projects", { body: { project: folder.uri.fsPath } }));
-    this.projects.add(project.id);
+    if (!this.projects.has(project.id)) {
+      this.projects.add(project.id);
+      const params = { query: { project: folder.uri.fsPath } };
+      const minions = await answer(this.daemon.api.GET("/api/minions", { params }));
+      minions.flatMap(({ approvals }) => approvals).forEach((approval) => this.add(approval));
+    }
     return { ...project, path: folder.uri.fsPath };
   }
 
   events(events: LogEvent[]) {
     for (const { kind, project, data } of events) {
-      const approval = data as Approval;
-      if (kind === "minion.answered") this.open.delete(approval.id);
-      if (kind === "minion.asks" && this.projects.has(project ?? "")) {
-        this.open.set(approval.id, approval);
-        this.ask(approval).catch(report);
-      }
+      if (kind === "minion.answered" && this.open.delete((data as Approval).id)) this.remind();
+      if (kind === "minion.asks" && this.projects.has(project ?? "")) this.add(data as Approval);
     }
-    this.remind();
   }
 
-  /** Open requests die with their daemon. */
-  connection() {
+  /** Requests may have come and gone meanwhile. */
+  connection(up: boolean) {
     this.open.clear();
+    this.projects.clear();
     this.remind();
+    // Whatever is wrong with a folder is said when the user next asks for something there.
+    if (up) vscode.workspace.workspaceFolders?.forEach((folder) => void this.watch(folder).catch(() => undefined));
+  }
+
+  private add(approval: Approval) {
+    if (this.open.has(approval.id)) return;
+    this.open.set(approval.id, approval);
+    this.remind();
+    this.ask(approval).catch(report);
   }
 
   async askAgain() {

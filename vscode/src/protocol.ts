@@ -6,6 +6,8 @@ import type { LogEvent, Project } from "minionry-web/src/api/types";
 /** The host's methods that the extension carries out. A request crosses as plain text. */
 export type Calls = Omit<Host, "request" | "listen"> & {
   project(): Promise<Project>;
+  /** Hang up on the request that was made by this call. */
+  abort(id: number): void;
   request(method: string, target: string, body: string): Promise<{ status: number; body: string }>;
 };
 

@@ -43,7 +43,7 @@ export class Studios implements vscode.WebviewPanelSerializer<string> {
     const post = (message: Message) =>
       void (this.panels.get(folder.uri.fsPath) === panel && webview.postMessage(message));
     const phases = new Phases();
-    const calls = this.callsFor(folder, phases);
+    const lines = new Map<number, AbortController>();
     const listening = this.daemon.listen({
       // Agents' words, which are most of the log, are nothing to Studio.
       events: (events) => events.some(({ kind }) => !/^minion\.(text|thought|tool)$/.test(kind)) && post({ events }),
@@ -56,11 +56,15 @@ export class Studios implements vscode.WebviewPanelSerializer<string> {
       phases.end();
     });
     webview.onDidReceiveMessage(async ({ id, method, given }: Call) => {
+      const line = new AbortController();
+      const calls = { ...this.callsFor(folder, phases, line.signal), abort: (id: number) => lines.get(id)?.abort() };
+      lines.set(id, line);
       try {
         post({ id, result: await (calls[method] as (...given: unknown[]) => unknown)(...given) });
       } catch (error) {
         post({ id, error: explain(error as Error) });
       }
+      lines.delete(id);
     });
     const file = (name: string) => webview.asWebviewUri(vscode.Uri.joinPath(this.files, name)).toString();
     const source = webview.cspSource;
@@ -74,12 +78,15 @@ export class Studios implements vscode.WebviewPanelSerializer<string> {
       </html>`;
   }
 
-  private callsFor(folder: vscode.WorkspaceFolder, phases: Phases): Calls {
+  private callsFor(folder: vscode.WorkspaceFolder, phases: Phases, signal: AbortSignal): Omit<Calls, "abort"> {
     return {
       project: () => this.approvals.watch(folder),
       request: async (method, target, body) => {
         if (!target.startsWith("/api/")) throw new Refusal(`Studio has no business with ${target}`, "");
-        const response = await this.daemon.request(method, target, body);
+        const isAsked = method === "POST" ? !target.endsWith("/validate") : target.startsWith("/api/workflows");
+        // What Studio reads by itself must not bring back a daemon that the user has stopped.
+        if (!this.daemon.isUp && !isAsked) throw new Refusal("the daemon is not running", "run Minionry: Refresh");
+        const response = await this.daemon.request(method, target, body, signal);
         return { status: response.status, body: await response.text() };
       },
       async pickFile(title, files) {

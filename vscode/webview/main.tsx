@@ -4,6 +4,7 @@ import { Refusal } from "minionry-web/src/api/client";
 import { type Listener, setHost } from "minionry-web/src/api/host";
 import { keepFresh } from "minionry-web/src/api/live";
 import { Studio } from "minionry-web/src/studio/Studio";
+import { Boundary } from "minionry-web/src/ui/Boundary";
 import { Pending } from "minionry-web/src/ui/parts";
 import { Root } from "minionry-web/src/ui/Root";
 import { useQuery } from "@tanstack/react-query";
@@ -41,7 +42,10 @@ addEventListener("message", ({ data, origin }: MessageEvent<Message>) => {
 setHost({
   async request(asked) {
     const { pathname, search } = new URL(asked.url);
-    const { status, body } = await remote("request")(asked.method, pathname + search, await asked.text());
+    const asking = remote("request")(asked.method, pathname + search, await asked.text());
+    const id = calls;
+    asked.signal.onabort = () => void remote("abort")(id);
+    const { status, body } = await asking;
     return new Response(body, { status });
   },
   listen(listener) {
@@ -72,7 +76,9 @@ function Panel() {
   const dark = useSyncExternalStore(watchTheme, () => !document.body.className.includes("light"));
   return (
     <Root dark={dark}>
-      <InFolder />
+      <Boundary>
+        <InFolder />
+      </Boundary>
     </Root>
   );
 }

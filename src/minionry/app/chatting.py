@@ -124,7 +124,7 @@ class Chat:
     def _on_note(self, kind: str, data: dict[str, JsonValue]) -> None:
         if kind == "asks":
             paths = data["paths"] if isinstance(data["paths"], list) else []
-            action = data["command"] or ", ".join(map(str, paths)) or f"{data['title']} {data['input']}"
+            action = data["command"] or " ".join(map(str, filter(None, (data["title"], data["input"], *paths))))
             answers = (code(f"minionry minion {answer} {self.minion.id}") for answer in ("approve", "deny"))
             text = f"**Approval needed** to {data['kind']} {code(action)}. Answer with {' or '.join(answers)}"
             self.updates.put_nowait(Remark(text))

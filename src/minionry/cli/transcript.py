@@ -11,13 +11,17 @@ def action(approval: dict[str, Any]) -> str:
     """All of what would be done: the user must see what they approve."""
     if approval["command"]:
         return output.visible(f"run {approval['command']}")
-    if approval["paths"]:
+    if _is_about_files(approval):
         return output.visible(f"{approval['kind']} {', '.join(approval['paths'])}")
-    return output.visible(f"{approval['title']} {approval['input']}".strip())
+    return output.visible(" ".join(filter(None, (approval["title"], approval["input"], *approval["paths"]))))
+
+
+def _is_about_files(approval: dict[str, Any]) -> bool:
+    return bool(approval["paths"]) and not approval["input"] and approval["kind"] != "other"
 
 
 def request(name: str, approval: dict[str, Any], with_commands: bool) -> str:
-    text = f"{name} wants to {'' if approval['command'] or approval['paths'] else 'use '}{action(approval)}"
+    text = f"{name} wants to {'' if approval['command'] or _is_about_files(approval) else 'use '}{action(approval)}"
     always = " [--always]" * approval["can_remember"]
     commands = f"\n  allow:  minionry minion approve {name}{always}\n  refuse: minionry minion deny {name}"
     return text + commands * with_commands

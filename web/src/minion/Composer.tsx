@@ -2,7 +2,6 @@ import { Button } from "@radix-ui/themes";
 import { ArrowUp, ImagePlus, Square, X } from "lucide-react";
 import { type KeyboardEvent, useRef, useState } from "react";
 import { create } from "zustand";
-import { createJSONStorage, persist } from "zustand/middleware";
 import { answer, api, named } from "../api/client";
 import { host } from "../api/host";
 import { useOffer } from "../api/lists";
@@ -11,15 +10,14 @@ import type { Minion, Schema } from "../api/types";
 import { stopMinion } from "../overview/actions";
 import { Choose } from "../ui/fields";
 import { Tool } from "../ui/parts";
+import { unsent, useUnsent } from "../ui/unsent";
 
 type Image = Schema<"EncodedImage">;
 
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
-/** What was typed and not yet sent, by minion. It outlasts a change of page and a reload. */
-const useDrafts = create<Record<string, string>>()(
-  persist(() => ({}), { name: "minionry.drafts", storage: createJSONStorage(() => sessionStorage) }),
-);
+/** They are too large for the browser's storage. */
+const useImages = create<Record<string, Image[]>>(() => ({}));
 
 async function encoded(file: File): Promise<Image> {
   const reader = new FileReader();
@@ -30,9 +28,9 @@ async function encoded(file: File): Promise<Image> {
 
 export function Composer({ minion }: { minion: Minion }) {
   const { id, name, state } = minion;
-  const text = useDrafts((drafts) => drafts[id] ?? "");
-  const setText = (typed: string) => useDrafts.setState({ [id]: typed });
-  const [images, setImages] = useState<Image[]>([]);
+  const [text, setText] = useUnsent(id);
+  const images = useImages((attached) => attached[id]) ?? [];
+  const setImages = (now: Image[]) => useImages.setState({ [id]: now });
   const [cursor, setCursor] = useState(0);
   const picker = useRef<HTMLInputElement>(null);
   const offer = useOffer(minion.project, minion.agent).data;
@@ -42,7 +40,7 @@ export function Composer({ minion }: { minion: Minion }) {
     await answer(
       api.POST("/api/minions/{name}/send", { ...named(id), body: { text, images: images.map(({ data }) => data) } }),
     );
-    if (useDrafts.getState()[id] === text) setText("");
+    if (unsent(id) === text) setText("");
     setImages([]);
     if (busy) host.notify("info", `${name} gets this after its present turn`);
   });
@@ -53,7 +51,7 @@ export function Composer({ minion }: { minion: Minion }) {
     if (files.some(({ type }) => !IMAGE_TYPES.includes(type)))
       throw new Error("only PNG, JPEG, GIF and WebP images can be sent");
     const more = await Promise.all(files.map(encoded));
-    setImages((old) => [...old, ...more]);
+    setImages([...(useImages.getState()[id] ?? []), ...more]);
   });
 
   const typedCommand = /^\/(\S*)$/.exec(text)?.[1];

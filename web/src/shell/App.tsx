@@ -10,6 +10,7 @@ import MinionPage from "../minion/MinionPage";
 import { openProject } from "../overview/FolderBrowser";
 import { Overview } from "../overview/Overview";
 import { Workspaces } from "../overview/Workspaces";
+import { Boundary } from "../ui/Boundary";
 import { Empty, Pending } from "../ui/parts";
 import { Root } from "../ui/Root";
 import { Notifications } from "./Notifications";
@@ -61,7 +62,9 @@ function Shell() {
         )}
         {project ? (
           <Suspense fallback={<Pending query={projects} />}>
-            <Pages key={project.id} project={project} />
+            <Boundary attempt={route?.["*"]}>
+              <Pages key={project.id} project={project} />
+            </Boundary>
           </Suspense>
         ) : !projects.data || projects.isFetching ? (
           <Pending query={projects} />

@@ -10,6 +10,7 @@ import {
 } from "@xyflow/react";
 import "@xyflow/react/dist/style.css";
 import { type DragEvent, useEffect, useMemo, useState } from "react";
+import { host } from "../api/host";
 import { type GroupNode, NODE_TYPES, type Progress, type TaskNode } from "./Cards";
 import type { Editor } from "./editor";
 import { arrange, CARD, membersOf, type Shape, shapeOf } from "./layout";
@@ -18,6 +19,7 @@ import {
   idOf,
   type Point,
   positionOf,
+  quotedBy,
   titleOf,
   withDependency,
   withEach,
@@ -152,6 +154,14 @@ export function Canvas({ editor, locked, progress, wrong }: Props) {
       isValidConnection={({ source, target }) => source !== target}
       onConnect={({ source, target }) => editor.edit((old) => withDependency(old, Number(target), idAt(source), true))}
       onDelete={({ nodes, edges }) => {
+        const [edge] = edges;
+        if (edge && !nodes.length && quotedBy(workflow.tasks[Number(edge.target)] ?? {}).includes(idAt(edge.source))) {
+          return host.notify(
+            "info",
+            `${idAt(edge.target)} quotes the output of ${idAt(edge.source)}`,
+            "Take that out of its prompt first.",
+          );
+        }
         editor.select();
         editor.edit((old) => {
           const cut = edges.reduce(

@@ -25,10 +25,7 @@ function PlanDialog({ editor, close }: { editor: Editor; close: Close<never> }) 
   const draft = planning.data;
   if (draft) {
     const commands = draft.commands.map(({ task, kind, text }) => `${task} (${kind}): ${visible(text)}`);
-    const submit = () => {
-      close();
-      void openDraft(editor, draft.workflow);
-    };
+    const submit = () => void openDraft(editor, draft.workflow).then((opened) => opened && close());
     return (
       <FormDialog
         title={`A draft of ${count(draft.tasks.length, "task")}`}

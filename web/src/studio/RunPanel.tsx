@@ -4,7 +4,7 @@ import { Button, Progress as Bar } from "@radix-ui/themes";
 import { useQuery } from "@tanstack/react-query";
 import { Fragment } from "react";
 import { answer, api } from "../api/client";
-import { useMinions } from "../api/lists";
+import { useMinions, useWorkspaces } from "../api/lists";
 import type { Schema } from "../api/types";
 import { ApprovalCards } from "../minion/Approval";
 import { Markdown } from "../ui/Markdown";
@@ -65,9 +65,11 @@ export function RunSummary({ editor, run, links }: { editor: Editor; run: Run; l
   );
 }
 
-/** What the agents of the project's executions are waiting to be allowed. */
+/** What its agents wait to be allowed. A task names only its latest, so candidates are known by their workspaces. */
 export function RunApprovals({ run }: { run: Run }) {
-  const minions = useMinions().data?.filter(({ project, origin }) => project === run.project && origin === "passing");
+  const benches = useWorkspaces().data?.filter(({ name }) => name.startsWith(`workflow-${run.executionId}-`)) ?? [];
+  const own = new Set([...run.tasks.map(({ minionId }) => minionId), ...benches.map(({ id }) => id)]);
+  const minions = useMinions().data?.filter(({ id, workspace }) => own.has(id) || own.has(workspace ?? ""));
   return minions?.map((minion) => <ApprovalCards key={minion.id} minion={minion} />);
 }
 

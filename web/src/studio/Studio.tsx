@@ -63,7 +63,7 @@ export function Studio({ project, links = {} }: { project: Project; links?: Link
         </ReactFlowProvider>
         {!workflow.tasks.length && <Blank editor={editor} />}
       </div>
-      <section className="inspector" aria-label="Details" tabIndex={0}>
+      <section className="inspector nokey" aria-label="Details" tabIndex={0}>
         <Problem error={error} />
         {run && locked && <RunApprovals run={run} />}
         {task ? (

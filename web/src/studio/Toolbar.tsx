@@ -70,7 +70,7 @@ export function Toolbar({
 
   const file = source?.file ?? "";
   return (
-    <div className="toolbar">
+    <div className="toolbar nokey">
       <Dropdown
         label="File"
         disabled={locked}
@@ -119,7 +119,7 @@ export function Toolbar({
           color="red"
           variant="soft"
           highContrast
-          disabled={!run}
+          disabled={run?.status !== "running"}
           loading={steering.isPending}
           onClick={() => steering.mutate("cancel")}
         >

@@ -1,9 +1,9 @@
 /** What Studio is editing in one project. It is stored as it changes, so a reload loses neither a draft nor a run. */
 
 import { create } from "zustand";
-import { persist } from "zustand/middleware";
+import { createJSONStorage, persist } from "zustand/middleware";
 import type { Project } from "../api/types";
-import { BLANK, type Workflow } from "./workflow";
+import { BLANK, exactly, type Workflow } from "./workflow";
 
 export interface Source {
   /** From the top of the project. */
@@ -12,6 +12,8 @@ export interface Source {
 }
 
 interface Draft {
+  /** It tells one opened workflow from the next, whatever names they are saved under. */
+  document: number;
   workflow: Workflow;
   source?: Source;
   /** Whether there is anything that no file or execution has. */
@@ -22,6 +24,7 @@ interface State extends Draft {
   past: Draft[];
   future: Draft[];
   execution?: string;
+  starting?: boolean;
   selected?: number;
   /** Counts the times when the canvas should show everything afresh. */
   views: number;
@@ -33,6 +36,7 @@ const TYPING_PAUSE_MS = 1000;
 
 function makeEditor(project: Project) {
   const blank: State = {
+    document: 0,
     workflow: BLANK,
     unsaved: false,
     past: [],
@@ -40,19 +44,18 @@ function makeEditor(project: Project) {
     views: 0,
     options: { agent: "", jobs: "" },
   };
+  const draft = ({ document, workflow, source, unsaved }: State): Draft => ({ document, workflow, source, unsaved });
+  const name = `minionry.studio.${project.path}`;
   const use = create<State>()(
     persist(() => blank, {
-      name: `minionry.studio.${project.path}`,
-      partialize: ({ workflow, source, unsaved, execution, options }) => ({
-        workflow,
-        source,
-        unsaved,
-        execution,
-        options,
-      }),
+      name,
+      storage: createJSONStorage(() => localStorage, { reviver: exactly }),
+      partialize: (state) => ({ ...draft(state), execution: state.execution, options: state.options }),
+      merge: (stored, state) => ({ ...state, source: undefined, execution: undefined, ...(stored as Draft) }),
     }),
   );
-  const draft = ({ workflow, source, unsaved }: State): Draft => ({ workflow, source, unsaved });
+  // Tabs share the one stored draft, and one that was behind would overwrite it.
+  addEventListener("storage", ({ key }) => void (key === name && use.persist.rehydrate()));
   const remembered = (state: State) => ({ past: [...state.past, draft(state)].slice(-MOST_STEPS), future: [] });
   let last = { field: "", at: 0 };
 
@@ -62,7 +65,7 @@ function makeEditor(project: Project) {
     if (!wanted) return;
     last.field = "";
     // The file may have been saved since, and a save must know the version that is there now.
-    const now = wanted.source?.file === state.source?.file ? { source: state.source, unsaved: true } : {};
+    const now = wanted.document === state.document ? { source: state.source, unsaved: true } : {};
     use.setState({
       ...wanted,
       ...now,
@@ -89,7 +92,13 @@ function makeEditor(project: Project) {
       });
     },
     open(workflow: Workflow, rest: Partial<State> = {}) {
-      const fresh = { source: undefined, unsaved: false, execution: undefined, selected: undefined };
+      const fresh = {
+        document: Math.random(),
+        source: undefined,
+        unsaved: false,
+        execution: undefined,
+        selected: undefined,
+      };
       use.setState((state) => ({ workflow, ...fresh, views: state.views + 1, ...remembered(state), ...rest }));
     },
     undo: () => step("past", "future"),

@@ -6,7 +6,7 @@ import { within } from "../api/lists";
 import type { Schema } from "../api/types";
 import { count } from "../ui/format";
 import type { Editor } from "./editor";
-import { BLANK, isWorkflow, text, type Workflow } from "./workflow";
+import { BLANK, exactly, isWorkflow, text, type Workflow } from "./workflow";
 
 const FOLDER = ".minionry/workflows/";
 
@@ -21,11 +21,17 @@ export async function mayReplace(editor: Editor) {
 }
 
 export async function openDraft(editor: Editor, workflow: unknown) {
-  if (isWorkflow(workflow) && (await mayReplace(editor))) editor.open(workflow, { unsaved: workflow !== BLANK });
+  if (!isWorkflow(workflow) || !(await mayReplace(editor))) return false;
+  editor.open(workflow, { unsaved: workflow !== BLANK });
+  return true;
 }
 
-function load(editor: Editor, file: string) {
-  return answer(api.GET("/api/workflows/load", { params: { query: { project: editor.project.path, file } } }));
+async function load(editor: Editor, file: string) {
+  const params = { query: { project: editor.project.path, file } };
+  return JSON.parse(
+    await answer(api.GET("/api/workflows/load", { params, parseAs: "text" })),
+    exactly,
+  ) as Schema<"Loaded">;
 }
 
 export async function importFile(editor: Editor) {
@@ -72,6 +78,9 @@ function adopt(editor: Editor, { file, version }: Schema<"Loaded">, saved?: Work
 
 /** `quickly` goes to the open file without a question, unless somebody else has changed that. */
 export async function save(editor: Editor, quickly = false) {
+  const focused = document.activeElement as HTMLElement | null;
+  focused?.blur(); // an id that is being typed counts only from then
+  focused?.focus();
   const { workflow, source } = editor.use.getState();
   const proposal = source
     ? nameOf(source.file).replace(".mimir/workflows/", "")

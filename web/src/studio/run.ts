@@ -22,9 +22,14 @@ export async function execute(editor: Editor) {
     agent: options.agent || null,
     jobs: Number(options.jobs) || null,
   };
-  const { executionId, notes } = await answer(api.POST("/api/execute-workflow", { body }));
-  editor.use.setState({ execution: executionId, selected: undefined });
-  notes.forEach((note) => host.notify("info", note));
+  editor.use.setState({ starting: true });
+  try {
+    const { executionId, notes } = await answer(api.POST("/api/execute-workflow", { body }));
+    editor.use.setState({ execution: executionId, selected: undefined });
+    notes.forEach((note) => host.notify("info", note));
+  } finally {
+    editor.use.setState({ starting: false });
+  }
 }
 
 export async function steer(act: "cancel" | "retry", id: string) {
@@ -36,6 +41,7 @@ const PHASES = ["worker-start", "worker-complete", "qc-start", "qc-complete"].ma
 
 export function useRun(editor: Editor): { run?: Run; locked: boolean; error: Error | null } {
   const id = editor.use((state) => state.execution) ?? "";
+  const starting = editor.use((state) => state.starting) ?? false;
   const read = () => answer(api.GET("/api/execution-state/{id}", about(id)));
   const { data, error } = useLive(["execution", id], read, ({ subject }) => subject === id, Boolean(id));
   useEffect(() => {
@@ -60,5 +66,5 @@ export function useRun(editor: Editor): { run?: Run; locked: boolean; error: Err
       }),
     [id],
   );
-  return { run: data, locked: Boolean(id) && !error && (!data || data.status === "running"), error };
+  return { run: data, locked: starting || (Boolean(id) && !error && (!data || data.status === "running")), error };
 }

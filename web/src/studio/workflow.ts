@@ -13,13 +13,21 @@ export interface Point {
 
 export const BLANK: Workflow = { tasks: [] };
 
+/** For JSON.parse: a whole number that JavaScript would round keeps its digits. */
+export function exactly(_key: string, value: unknown, context?: { source?: string }) {
+  const isRounded = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source ?? "");
+  return isRounded ? (JSON as unknown as { rawJSON(text?: string): unknown }).rawJSON(context?.source) : value;
+}
+
 export function table(value: unknown): Record<string, unknown> {
   return value && typeof value === "object" && !Array.isArray(value) ? (value as Record<string, unknown>) : {};
 }
 
 export function text(value: unknown): string {
   if (Array.isArray(value)) return value.map(text).join("\n");
-  return typeof value === "string" || typeof value === "number" ? String(value) : "";
+  return typeof value === "string" || typeof value === "number"
+    ? String(value)
+    : ((table(value).rawJSON as string) ?? "");
 }
 
 export function isWorkflow(value: unknown): value is Workflow {
@@ -40,10 +48,11 @@ const PLACEHOLDER = /\{Previous task output: ?([^{}\n]+)\}/g;
 
 /** A task also waits for those whose output its prompt quotes. */
 export function needsOf(task: Task) {
-  const quoted = [...(text(task.prompt) || text(task.title)).matchAll(PLACEHOLDER)].map((match) =>
-    text(match[1]).trim(),
-  );
-  return [...new Set([...dependenciesOf(task), ...quoted])];
+  return [...new Set([...dependenciesOf(task), ...quotedBy(task)])];
+}
+
+export function quotedBy(task: Task) {
+  return [...(text(task.prompt) || text(task.title)).matchAll(PLACEHOLDER)].map((match) => text(match[1]).trim());
 }
 
 function partOf(part: unknown, plain: unknown) {

@@ -1,11 +1,12 @@
 import { memo } from "react";
 import ReactMarkdown, { type Components } from "react-markdown";
 import gfm from "remark-gfm";
+import { Boundary } from "./Boundary";
 import { Plain } from "./Plain";
 
 // The parser takes seconds over a megabyte, and longer than that over some deeply nested texts.
 const MOST_PARSED = 50_000;
-const DEEPLY_NESTED = /^[\s>*+-]{200}|[[*_]{200}/m;
+const DEEPLY_NESTED = /^[\s>*+-]{200}|^(?:[ \t>]*(?:\d+[.)]|[*+-])[ \t]){50}|[[*_]{200}/m;
 
 const components: Components = {
   a: ({ href, children }) => (
@@ -22,10 +23,12 @@ const components: Components = {
 export const Markdown = memo(function Markdown({ text }: { text: string }) {
   if (text.length > MOST_PARSED || DEEPLY_NESTED.test(text)) return <Plain text={text} />;
   return (
-    <div className="markdown">
-      <ReactMarkdown remarkPlugins={[gfm]} components={components}>
-        {text}
-      </ReactMarkdown>
-    </div>
+    <Boundary attempt={text} instead={<Plain text={text} />}>
+      <div className="markdown">
+        <ReactMarkdown remarkPlugins={[gfm]} components={components}>
+          {text}
+        </ReactMarkdown>
+      </div>
+    </Boundary>
   );
 });

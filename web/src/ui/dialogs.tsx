@@ -45,7 +45,7 @@ export function Frame({ title, description, close, width = 480, bare, sticky, ch
       <Dialog.Content
         align="start"
         maxWidth={`${width}px`}
-        className={bare ? "dialog bare" : "dialog"}
+        className={bare ? "dialog bare nokey" : "dialog nokey"}
         {...(description ? {} : { "aria-describedby": undefined })}
         onInteractOutside={(event) => sticky && event.preventDefault()}
         onCloseAutoFocus={() => {

@@ -50,7 +50,7 @@ export function Choose({ value, options, onChange, none, quiet, disabled, ...con
       onValueChange={(chosen) => chosen && onChange(chosen === NONE ? "" : chosen)}
     >
       <Select.Trigger {...control} {...(quiet ? { variant: "soft", color: "gray" } : {})} />
-      <Select.Content position="popper" variant="soft">
+      <Select.Content className="nokey" position="popper" variant="soft">
         {none && <Select.Item value={NONE}>{none}</Select.Item>}
         {known.map((each) => (
           <Select.Item key={each.value} value={each.value}>

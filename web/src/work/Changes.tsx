@@ -8,6 +8,7 @@ import { useAction } from "../api/live";
 import type { LogEvent, Minion } from "../api/types";
 import { count } from "../ui/format";
 import { Diffstat, Empty, Pending } from "../ui/parts";
+import { useUnsent } from "../ui/unsent";
 import { useDrafts } from "./comments";
 import { FileDiff } from "./FileDiff";
 import "./work.css";
@@ -24,7 +25,7 @@ export function Changes({ of, watched, reader }: { of: string; watched: (string 
     meta: { concern: (event: LogEvent) => changesFiles(event, watched) },
   });
   const draft = useDrafts((drafts) => drafts[of]);
-  const [summary, setSummary] = useState("");
+  const [summary, setSummary] = useUnsent(`review ${of}`);
   const [shown, setShown] = useState(FILES_AT_A_TIME);
   const review = draft?.review ?? latest.data;
   const comments = draft?.comments.filter(({ text }) => text.trim()) ?? [];

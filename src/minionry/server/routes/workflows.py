@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Request
 from pydantic import ConfigDict, Field
 
 from minionry.config import Text
@@ -135,8 +135,8 @@ def validate_workflow(app: Services, body: Given) -> Validation:
 
 
 @router.post("/generate-plan")
-async def generate_plan(app: Services, body: PlanRequest) -> Plan:
-    """Have an agent draft a valid workflow. It is never run."""
+async def generate_plan(app: Services, body: PlanRequest, request: Request) -> Plan:
+    """Have an agent draft a valid workflow. It is never run. A client that disconnects stops the agent."""
     directory = body.working_directory or body.project
     if not body.prompt.strip():
         raise MinionryError("the goal is empty", "say what the workflow is to achieve", Fault.INVALID)
@@ -146,7 +146,14 @@ async def generate_plan(app: Services, body: PlanRequest) -> Plan:
         place = await asyncio.to_thread(app.projects.open, directory, body.env)
     else:
         place = await asyncio.to_thread(starting.scratch_place, app.workspaces, body.env)
-    document, workflow = await planning.draft(app.minions, place, body.prompt, body.agent)
+    drafting = asyncio.create_task(planning.draft(app.minions, place, body.prompt, body.agent))
+    listening = asyncio.ensure_future(request.receive())  # the body has been read, so this is the disconnection
+    await asyncio.wait((drafting, listening), return_when=asyncio.FIRST_COMPLETED)
+    listening.cancel()
+    if drafting.cancel():
+        await asyncio.wait((drafting,))
+        raise MinionryError("the client has gone", "ask again")
+    document, workflow = drafting.result()
     plan = Plan(tasks=document["tasks"], workflow=document, commands=list(planning.commands_in(workflow)), file=None)
     if body.save:
         stem = slug(workflow.name or body.prompt)
