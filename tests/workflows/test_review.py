@@ -87,8 +87,17 @@ def test_no_verdict_is_a_failure_and_a_refusal_is_reported(repo, http):
         ('{"passed": tr', None),
         ("PASS", None),
         ('{"a":' * 20_000, None),
+        ('{"passed":false,"score":10,"criteria":[{"name":"compiles","passed":true}]}', (False, 10)),
+        ('{"passed":false,"criteria":[{"passed":true}],"feedback":"cut sh', None),
+        ('{passed: false, criteria: [{"passed": true}]}', None),
+        ('It says {"passed": true}. Mine: {"passed": false,}', None),
+        ('[{"passed": false}, {"passed": true}]', None),
+        (
+            '```js\nf({"a": [\n```\nIt prints "{" twice. {"passed": true, "feedback": "a } and\n```"} {"n": 1}',
+            (True, 100),
+        ),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_only_the_last_verdict_counts(reply, expected):
     found = verdict_in(reply)

@@ -9,21 +9,32 @@ from minionry.errors import MinionryError
 from minionry.git import changes, merging, repository
 from minionry.git.run import NO_HOOKS, Git, nul_ended
 
+GONE, LINK = "000000", "160000"  # the modes of a deleted file, and of a submodule
 _PLAIN = (*NO_HOOKS, "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false", "-c", "core.safecrlf=false")
 _MOST_PATHSPECS = 200  # git matches every file against every one
 _MARKER = re.compile(rb"^(<{7,}|>{7,}) [0-9a-f]{40}", re.MULTILINE)
 _MERGE_MESSAGE = "Merge the work of tasks\n"
 
 
-def touched(git: Git) -> dict[str, bool]:
-    """The tracked paths that anything was done to, even if only to their mode, and whether each still exists."""
-    fields = git.fields(*_PLAIN, "diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=dirty")
-    return {path: status != "D" for status, path in zip(fields[::2], fields[1::2], strict=True)}
+def touched(git: Git) -> dict[str, str]:
+    """The tracked paths that anything was done to, even if only to their mode, and the mode that each has now."""
+    return _modes(git.fields(*_PLAIN, "diff-files", "-z", "--raw", "--no-renames", "--ignore-submodules=dirty"))
 
 
-def staged(git: Git, since: str) -> list[str]:
-    """The paths that the index has, and not as that tree has them."""
-    return git.fields("diff-index", "--cached", "-z", "--name-only", "--no-renames", "--diff-filter=d", since, "--")
+def staged(git: Git, since: str) -> dict[str, str]:
+    """The paths that the index has, and not as that tree has them, with their modes."""
+    options = ("-z", "--raw", "--no-renames", "--diff-filter=d", "--ignore-submodules=dirty")
+    return _modes(git.fields("diff-index", "--cached", *options, since, "--"))
+
+
+def _modes(fields: list[str]) -> dict[str, str]:
+    return {path: about.split()[1] for about, path in zip(fields[::2], fields[1::2], strict=True)}
+
+
+def links(git: Git, tree: str) -> dict[str, str]:
+    """The commit of each submodule, and of each other repository that was added as one."""
+    entries = (entry.split("\t", 1) for entry in git.fields("ls-tree", "-r", "-d", "-z", tree))
+    return {path: about.split()[2] for about, path in entries if about.startswith(LINK)}
 
 
 def tracked(git: Git) -> list[str]:
@@ -44,14 +55,13 @@ def untracked(git: Git, within: Sequence[str] | None = None) -> list[str]:
 
 
 def addable(git: Git, paths: Sequence[str]) -> list[str]:
-    """The untracked files at or below the paths that git does not ignore. Nested repositories are left out."""
+    """The untracked files at or below the paths that git does not ignore. A nested repository ends with a slash."""
     if not paths:
         return []
     narrowed = paths if len(paths) <= _MOST_PATHSPECS else ()
     found = git.fields(*_PLAIN, "--literal-pathspecs", "ls-files", "-z", "-o", "--exclude-standard", "--", *narrowed)
     wanted = set(map(Path, paths))
-    files = (path for path in found if not path.endswith("/"))
-    return [path for path in files if narrowed or not wanted.isdisjoint((Path(path), *Path(path).parents))]
+    return [path for path in found if narrowed or not wanted.isdisjoint((Path(path), *Path(path).parents))]
 
 
 def stage(git: Git, present: list[str], gone: list[str]) -> str:
@@ -176,7 +186,7 @@ def publish(git: Git, names: Sequence[str], marker: str, commit: str) -> str:
 def export(git: Git, common_directory: Path, old: str, new: str, folder: Path) -> None:
     """Write the files that are new or changed in a commit below a folder. A link becomes a file with its target."""
     fields = git.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", "--diff-filter=d", old, new)
-    paths = [path for about, path in zip(fields[::2], fields[1::2], strict=True) if about.split()[1] != "160000"]
+    paths = [path for about, path in zip(fields[::2], fields[1::2], strict=True) if about.split()[1] != LINK]
     folder.mkdir(parents=True, exist_ok=True)
     if not paths:
         return

@@ -9,8 +9,10 @@ from pathlib import Path
 from minionry.errors import MinionryError
 from minionry.files import signature
 from minionry.git import changes, execution_work, repository, worktrees
+from minionry.git.execution_work import GONE, LINK
 from minionry.git.run import Git
 from minionry.workflows.folders import Folders
+from minionry.workflows.nesting import Nesting
 from minionry.workflows.sites import FOLDER, stamps
 from minionry.workspaces.recipe import Recipe
 from minionry.workspaces.records import Preparation, Workspace, slug
@@ -33,6 +35,7 @@ class Bench:
         self.git = git
         self.commit = self._start = prepared.commit  # of its files as last sealed; and of where its task began
         self.is_sealed = True  # all that its task's worker wrote is on a ref
+        self.omission: str | None = None
         self._prepared = prepared
         self._refs = refs
         self._head = prepared.commit
@@ -41,7 +44,12 @@ class Bench:
         self._index = signature(workspace.git_directory / "index")
         self._state = _USUAL.union(os.listdir(workspace.git_directory))
         self._disturbed = False
-        self._spoiled = bool(prepared.leftovers) or (workspace.path / ".gitmodules").exists()
+        self._may_have_links = (workspace.path / ".gitmodules").exists()
+        self._spoiled = bool(prepared.leftovers) or self._may_have_links
+        self._nested: list[str] = []  # repositories that are neither tracked nor ignored
+        self._nesting = Nesting(workspace, git)
+        if self._may_have_links:
+            self._nesting.excuse(prepared.commit)
         self._written: set[str] = set()
         self._strays: list[str] = []
         self._is_furnished = bool(prepared.setup or prepared.hook_ran or prepared.included)
@@ -57,6 +65,9 @@ class Bench:
     def seal(self, title: str, is_accepted: bool = False) -> str:
         self._title = title
         parent, tree = self._take_stock()
+        self.omission = None
+        if self._nested or self._may_have_links:
+            self.omission = self._nesting.omission(self._start, self._files, self._nested)
         # A worker that went back before its start must not cut the work of earlier tasks out of the history.
         follows = parent == self._start or repository.is_ancestor(self.git, self._start, parent)
         if follows and tree == self._files:
@@ -79,6 +90,10 @@ class Bench:
         head = self._head
         if self._disturbed:
             self._take_stock()
+            if self._nested or self._may_have_links:
+                self._nesting.excuse(commit, self._nested)
+        elif commit != self.commit:  # another workspace's files, which no scan of this one would show as changed
+            self._may_have_links |= bool(execution_work.links(self.git, commit))
         execution_work.move_files(self.git, self._files, commit)
         if self._head != head:
             repository.set_ref(self.git, "HEAD", head)
@@ -106,7 +121,7 @@ class Bench:
             self._written = set()
         if commit != self._head:
             repository.set_ref(self.git, "HEAD", commit)
-        self._start = commit
+        self._start, self._nesting = commit, Nesting(self.workspace, self.git)
         self._settle(commit, commit)
         return True
 
@@ -120,10 +135,11 @@ class Bench:
         git, own = self.git, self.workspace.git_directory
         if worktrees.git_directory_of(git.directory) != own:  # git would act on a repository above it
             raise MinionryError(f"{git.directory} is no longer a git worktree", "a task must leave its .git alone")
+        staged = {}
         if signature(own / "index") != self._index:
             changes.stop_assuming(git)
             self._folders = None  # `git rm --cached` makes a file untracked where it is
-            self._written.update(execution_work.staged(git, self._files))
+            self._written.update(staged := execution_work.staged(git, self._files))
         with ThreadPoolExecutor(2) as meanwhile:
             looking = meanwhile.submit(execution_work.touched, git)
             locating = meanwhile.submit(execution_work.head, git)
@@ -134,16 +150,20 @@ class Bench:
         for path, stamp in self._prepared.leftovers.items():
             if signature(self._at(path)) == stamp:
                 touched.pop(path, None)
-        gone = [path for path, exists in touched.items() if not exists]
+        gone = [path for path, mode in touched.items() if mode == GONE]
         now_folders = [path for path in gone if self._at(path).is_dir()]
         strangers += now_folders
         new += execution_work.addable(git, now_folders)
-        present = [path for path, exists in touched.items() if exists] + new
+        self._nested = [path for path in new if path.endswith("/") and path[:-1] not in self._given]
+        new = [path for path in new if not path.endswith("/")]
+        self._may_have_links |= LINK in (*staged.values(), *touched.values())
+        present = [path for path, mode in touched.items() if mode != GONE] + new
         self._files = execution_work.stage(git, present, gone)
         self._written.update(present)
         self._strays = [*set(strangers).difference(new), *filter(None, map(os.path.dirname, gone))]
         self._spoiled |= (
             any(stamp not in (FOLDER, others.get(path)) for path, stamp in self._given.items())
+            or self._may_have_links
             or branch != f"refs/heads/{self.workspace.branch}"
             or not self._state.issuperset(os.listdir(own))
         )

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from minionry.errors import count
 from minionry.git import execution_work, repository
 from minionry.git.merging import Merge
 from minionry.workflows import prompts, turns
@@ -80,7 +79,7 @@ class Joiner:
         tell: Tell,
     ) -> Joined:
         context, git = self._context, self._context.git
-        conflict = f"the results of tasks conflict in {_listed(merge.conflicts)}"
+        conflict = f"the results of tasks conflict in {prompts.listed(merge.conflicts)}"
         if agent is None or context.stop.is_set():
             why = "it was cancelled" if context.stop.is_set() else "there is no agent to resolve that: shell cannot"
             return Joined(ours, error=f"{conflict}, and {why}")
@@ -94,14 +93,15 @@ class Joiner:
             about = {"phase": Phase.RESOLVING, "files": files, "message": f"{agent} is resolving: {conflict}"}
             reply, _ = await turns.take(context, turn, turns.Clock(seconds), tell, ("merge-start", about))
             edited = await asyncio.to_thread(bench.seal, "Resolve a conflict")
+            omission = bench.omission
         finally:
             self._benches.give_back(bench)
         vouched = prompts.RESOLVED in (line.strip("*`. ") for line in reply.text.strip().splitlines()[-1:])
         unresolved = await asyncio.to_thread(self._unresolved, merge, edited, vouched)
-        if failure := turns.failure_of(reply):
+        if failure := turns.failure_of(reply) or omission:
             error = f"{conflict}, and {agent} failed to resolve that: {failure}"
         elif unresolved:
-            error = f"{conflict}, and {agent} left {_listed(unresolved)} unresolved"
+            error = f"{conflict}, and {agent} left {prompts.listed(unresolved)} unresolved"
         else:
             error = None
         tell("merge-complete", passed=not error, files=files, message=error or "The conflict is resolved")
@@ -118,8 +118,3 @@ class Joiner:
         touched = set(repository.changed_paths(git, merge.tree, edited))
         marked = {path for path in merge.conflicts if execution_work.has_markers(git, edited, path)}
         return [path for path in merge.conflicts if path in marked or not (vouched or path in touched)]
-
-
-def _listed(paths: Sequence[str]) -> str:
-    more = f" and {count(len(paths) - 20, 'other file')}" if len(paths) > 20 else ""
-    return ", ".join(paths[:20]).encode(errors="replace").decode() + more or "their folders"

@@ -84,7 +84,7 @@ async def _converse(conversation: Conversation, prompt: str, place: Place) -> tu
         reply = await conversation.ask(prompt, place.git.environment)
         if failure := turns.failure_of(reply):
             raise MinionryError(f"{minion.agent} could not draft a workflow: {failure}", reply.hint or "try again")
-        document = next((each for each in prompts.objects_in(reply.text) if "tasks" in each), None)
+        document = prompts.last_object(reply.text, "tasks")
         read = await asyncio.to_thread(reading.read, document)
         if document and read.workflow:
             return document, read.workflow

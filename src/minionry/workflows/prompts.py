@@ -4,12 +4,11 @@ import json
 import re
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
+from minionry.errors import count
 from minionry.workflows.format import PLACEHOLDER, Task
 from minionry.workflows.records import Record, TaskRecord, Verdict
 
@@ -18,6 +17,9 @@ REVIEWER = "You review other agents' work against its requirements. You are stri
 _MOST_OUTPUTS = 400_000  # characters of other tasks' outputs in one prompt
 _MOST_DIFF = 200_000
 _MOST_ANSWER = 20_000
+# Loose, so that what is inside a malformed object or a list is never taken for an object of its own.
+_OPENING = re.compile(r"""(?:\[\s*+)?\{\s*+(?:"[^"\n]{0,200}"|'?\w++'?)\s*+:""")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]|^```', re.DOTALL | re.MULTILINE)
 _VERDICT = """\
 Change nothing: whatever you change is thrown away. End your reply with your verdict, as one JSON object:
 {"passed": true or false, "score": 0 to 100, "feedback": "a summary", "issues": ["what is wrong"], \
@@ -28,6 +30,11 @@ def shortened(text: str, most: int) -> str:
     if len(text) <= most:
         return text
     return f"{text[: most // 2]}\n[{len(text) - most:,} characters left out]\n{text[-(most // 2) :]}"
+
+
+def listed(paths: Sequence[str]) -> str:
+    more = f" and {count(len(paths) - 20, 'other file')}" if len(paths) > 20 else ""
+    return ", ".join(paths[:20]).encode(errors="replace").decode() + more or "their folders"
 
 
 def quoted(heading: str, text: str) -> str:
@@ -86,12 +93,28 @@ def for_resolver(files: Sequence[str], ours: str, theirs: str) -> str:
     )
 
 
-def objects_in(text: str) -> Iterator[dict[str, Any]]:
-    """The JSON objects in an agent's reply, from the one that starts last."""
-    decoder = json.JSONDecoder(strict=False)
-    for start in islice(reversed([found.start() for found in re.finditer(r'\{\s*"', text)]), 5000):
-        with suppress(ValueError, RecursionError):
-            yield decoder.raw_decode(text, start)[0]
+def last_object(reply: str, *keys: str) -> dict[str, Any] | None:
+    """The last outermost JSON object that mentions one of the keys. None if that one is malformed or cut short."""
+    mention = re.compile(rf"""\b(?:{"|".join(keys)})["']?\s*:""")
+    texts = [text for text in _outermost(reply) if mention.search(text)]
+    try:
+        found = json.loads(texts[-1], strict=False) if texts else None
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def _outermost(text: str) -> Iterator[str]:
+    """What looks like JSON, up to its closing bracket; or else to the end of its code block, or of the text."""
+    end = 0
+    while opening := _OPENING.search(text, end):
+        depth, end = 0, len(text)
+        for token in _TOKEN.finditer(text, opening.start()):
+            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+            if not depth or token[0] == "```":
+                end = token.end()
+                break
+        yield text[opening.start() : end]
 
 
 def _text(value: object) -> str:
@@ -118,9 +141,8 @@ class _Said(Record):
 
 def verdict_in(reply: str) -> Verdict | None:
     """Only the last counts, even if it is malformed: an earlier one may be quoted from the work under review."""
-    last = next((each for each in objects_in(reply) if each.keys() & {"passed", "pass"}), None)
     try:
-        said = _Said.model_validate(last)
+        said = _Said.model_validate(last_object(reply, "passed", "pass"))
     except ValueError:
         return None
     score = 100.0 * said.passed if said.score is None else min(max(said.score, 0.0), 100.0)

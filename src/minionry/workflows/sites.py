@@ -20,6 +20,7 @@ _MOST_SHOWN_BYTES = 100_000
 
 class Site(Protocol):
     git: Git  # at its top, with the environment for commands that run there
+    omission: str | None  # why the last seal lacks some of the worker's work, and what to do about it
 
     def seal(self, title: str, is_accepted: bool) -> str | None:
         """Record the files as they are. Returns their commit, where there is a repository.
@@ -56,6 +57,7 @@ class PlainDirectory:
     def __init__(self, git: Git, memory: Path, home: str) -> None:
         """`memory` is a file that keeps, across a restart, how the task found the directory."""
         self.git = git
+        self.omission: str | None = None
         self._home = Path(home)
         self._changed: list[str] = []
         if not memory.exists():

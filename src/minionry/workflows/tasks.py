@@ -70,7 +70,8 @@ class Tasks:
                 if joined.error:
                     return await self.fail(record, joined.error)
                 record.base = joined.commit
-            await self._attempt(record, Brief(task, inputs, record.error))
+            has_readers = any(node < self._graph.size for node in self._graph.followers[number])  # not a group
+            await self._attempt(record, Brief(task, inputs, record.error, has_readers))
         except Exception as error:
             return await self.fail(record, explain(error))
         return record

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from minionry.agents.catalog import SHELL
+from minionry.agents.turn import MAX_REPLY_CHARACTERS
 from minionry.config import project_config
 from minionry.errors import MinionryError
 from minionry.workflows import casting, prompts, scripts, turns
@@ -27,6 +28,7 @@ class Brief:
     task: Task
     inputs: Sequence[TaskRecord]
     feedback: str | None  # why the attempt before failed
+    has_readers: bool  # other tasks get its output
 
 
 class Try:
@@ -55,6 +57,7 @@ class Try:
         # From here on the result is a commit, which neither the check nor the reviewer can change.
         is_accepted = not (attempt.error or task.check or task.is_reviewed)
         attempt.commit = await asyncio.to_thread(site.seal, task.label, is_accepted)
+        attempt.error = attempt.error or site.omission
         self._tell("worker-complete", phase=Phase.WORKER, message=attempt.error or "The worker has finished")
         if task.check and not attempt.error:
             attempt.error = await self._check(site)
@@ -82,6 +85,12 @@ class Try:
             reply, self.attempt.worker_id = await turns.take(context, turn, self._clock, self._tell, opening)
         self.output = reply.text.encode(errors="replace").decode()
         if (failure := turns.failure_of(reply)) is None:
+            # Only a reply with its middle left out, and a note in its place, is longer than the limit.
+            if brief.has_readers and len(reply.text) > MAX_REPLY_CHARACTERS:
+                return (
+                    f"its output is over {MAX_REPLY_CHARACTERS:,} characters, so later tasks would not get all of it. "
+                    "Write data to a file, which they get whole, and print less"
+                )
             return None
         detail = self.output[-2000:].strip() if self._agent == SHELL else reply.hint
         return f"{failure}:\n{detail}" if detail else failure
