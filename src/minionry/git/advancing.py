@@ -1,6 +1,7 @@
 """Making commits in the user's name, and moving a branch to one without harm to the files where it is checked out."""
 
 import os
+import re
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from minionry.processes import TAG
 _COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 _UNFINISHED = {"rebase-merge": "rebase", "rebase-apply": "rebase", "CHERRY_PICK_HEAD": "cherry-pick"}
 _PLAIN_MERGE = ("merge", "--quiet", "--no-autostash", "--no-squash", "--no-overwrite-ignore")
+_OUR_MARKER = "^>{7,} refs/heads/"
 _LOCK_WAITS = (0.05, 0.2, 0.5, 1.0, 2.0)
 
 
@@ -95,11 +97,16 @@ def unresolved(git: Git, git_directory: Path) -> list[str]:
     return sorted(untouched | (ours & theirs))
 
 
-def still_marked(git: Git, branch: str, commit: str, paths: list[str]) -> list[str]:
-    """Those of the files that were committed with the markers that `begin_merge` left in them."""
-    marker = f"-S>>>>>>> refs/heads/{branch}"
-    marked = git.fields("diff-tree", "-r", "-z", "--name-only", marker, f"refs/heads/{branch}", commit, "--")
-    return [path for path in marked if path in paths]
+def still_marked(git: Git, commit: str, fork: str, tip: str) -> list[str]:
+    """The files that were committed with markers from `begin_merge`, beyond those that the target has or had."""
+
+    def markers(revision: str, path: str) -> int:
+        text = git.attempt("cat-file", "blob", f"{revision}:{path}").stdout
+        return len(re.findall(_OUR_MARKER.encode(), text, re.MULTILINE))
+
+    options = ("-r", "-z", "-M", "--name-only", "--pickaxe-regex", f"-S{_OUR_MARKER}")
+    paths = git.fields("diff-tree", *options, fork, commit, "--")
+    return [path for path in paths if markers(commit, path) > max(markers(fork, path), markers(tip, path))]
 
 
 def in_the_way(git: Git, uncommitted: set[str], old: str, new: str) -> list[str]:

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from minionry.config import PROJECT_CONFIG, project_config
+from minionry.config import PROJECT_CONFIG
 from minionry.errors import MinionryError
 from minionry.git import advancing, changes, merging, repository, trials
 from minionry.git.repository import Branch
 from minionry.git.run import Git
+from minionry.landing import reverting
 from minionry.landing.book import Book
 from minionry.landing.lab import Interrupted, Lab, first_failing
 from minionry.landing.records import Stage, Ticket, again, describe, listed
 from minionry.workspaces.service import Workspaces
 
 _MOST_SUBJECTS = 100
+_UNCHECKED = f"no check ran, since {PROJECT_CONFIG} names none"
 
 
 def target_of(git: Git, name: str) -> Branch:
@@ -62,6 +64,8 @@ class Batch:
         chain = self._chain(target)
         if not chain:
             return
+        self._lab.read_check(self._target, target)
+        chain = list(map(self._announced, chain))
         self._book.save(*chain)
 
         def fails(length: int) -> bool:
@@ -73,6 +77,13 @@ class Batch:
         # A verdict against an older target says nothing about this one.
         if good < len(chain) and (good or target_of(self._git, self._target).commit == target.commit):
             self._settled.append(self._culprit(chain[good], trusted=good > 0))
+
+    def _announced(self, entry: Ticket) -> Ticket:
+        """As it is stored before the target moves, so that the note outlasts a crash."""
+        notes = [note for note in entry.notes if note != _UNCHECKED]
+        return (
+            entry.but(notes=notes) if self._lab.command else entry.but(status=Stage.QUEUED, notes=[*notes, _UNCHECKED])
+        )
 
     def _chain(self, target: Branch) -> list[Ticket]:
         """Each entry merged onto the one before. One that cannot follow the others waits to see if they land."""
@@ -102,10 +113,12 @@ class Batch:
 
     def _merge(self, entry: Ticket, tip: str) -> Ticket:
         git, commit = self._git, entry.commit or ""
-        merge = merging.merge(git, commit, tip)
+        history = self._book.history(entry.project, entry.workspace, entry.branch)
+        theirs = reverting.with_squashed_work(git, tip, commit, history)
+        merge = merging.merge(git, commit, theirs)
         if not merge.is_clean:
             names = (entry.name, self._target)
-            clash = trials.clash(git, (commit, tip), names) or trials.Clash(merge.conflicts, [], [])
+            clash = trials.clash(git, (commit, theirs), names) or trials.Clash(merge.conflicts, [], [])
             hint = f"merge {self._target} into {entry.branch}, then: {again(entry)}"
             if entry.workspace:
                 hint = f"minionry workspace sync {entry.name}, resolve the conflicts there, then: {again(entry)}"
@@ -142,10 +155,7 @@ class Batch:
             ):
                 return False  # it happened during the check, and the next round sees whom it concerns
             raise
-        unchecked = [f"no check ran, since {PROJECT_CONFIG} names none"] * (
-            not project_config(self._lab.checkout).check
-        )
-        self._settled += [entry.but(status=Stage.FINISHING, notes=[*entry.notes, *unchecked]) for entry in passed]
+        self._settled += [entry.but(status=Stage.FINISHING) for entry in passed]
         return True
 
     def _culprit(self, entry: Ticket, trusted: bool) -> Ticket:

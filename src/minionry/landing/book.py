@@ -1,9 +1,9 @@
 """The stored side of the merge queue. Everything here blocks."""
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, and_, or_, select
 
 from minionry.agents.catalog import SHELL
-from minionry.landing.records import ENDED, Ticket
+from minionry.landing.records import ENDED, Stage, Ticket
 from minionry.minions.mailroom import store_comm
 from minionry.minions.records import Comm, Draft
 from minionry.store.database import Store
@@ -40,6 +40,19 @@ class Book:
         """Newest first."""
         wanted = [landings.c.project == project] if project else []
         return self._find(*wanted, *([landings.c.name == name] if name else []), limit=limit)
+
+    def history(self, project: str, workspace: str | None, branch: str | None) -> list[Ticket]:
+        """The landings of this work under any name, and their undoings. Newest first."""
+        its_workspace, its_branch, undoes = (
+            landings.c.record[key].as_string() for key in ("workspace", "branch", "undoes")
+        )
+        same = its_branch == (branch or "")
+        if workspace:  # an earlier one may have had a branch of the same name
+            same = or_(its_workspace == workspace, and_(same, its_workspace.is_(None)))
+        landed = (landings.c.project == project, landings.c.status == Stage.LANDED)
+        own = self._find(*landed, same)
+        undoings = self._find(*landed, undoes.in_([each.id for each in own])) if own else []
+        return sorted([*own, *undoings], key=lambda each: each.created, reverse=True)
 
     def first_prompt(self, minion: str) -> str:
         """Empty for a shell, whose command does not describe its work."""

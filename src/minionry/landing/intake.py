@@ -3,12 +3,12 @@
 import time
 from pathlib import Path
 
-from minionry.config import project_config
 from minionry.errors import Fault, MinionryError
 from minionry.git import advancing, repository
 from minionry.landing import pull_requests, reverting, syncing
 from minionry.landing.batch import target_of
 from minionry.landing.book import Book
+from minionry.landing.lab import trusted_check
 from minionry.landing.records import Stage, Ticket, Wishes
 from minionry.workspaces.records import Workspace, new_id
 from minionry.workspaces.service import Workspaces
@@ -22,11 +22,11 @@ def require_ready(workspaces: Workspaces, project: str, checkout: Path, target: 
         why = "there is no branch to land on, since HEAD was detached when the work began"
         raise MinionryError(why, "name one: --onto BRANCH", Fault.INVALID)
     git = workspaces.projects.git(project)
-    target_of(git, target)
+    branch = target_of(git, target)
     if wishes.pr:
         pull_requests.route(git, target)
     else:
-        workspaces.projects.require_trust(project, project_config(checkout), "check")
+        trusted_check(workspaces, project, checkout, target, branch)
     return target
 
 
@@ -97,11 +97,11 @@ def _with_commit(workspaces: Workspaces, book: Book, ticket: Ticket) -> Ticket:
     head = repository.resolve_commit(git, "HEAD" if workspace else f"refs/heads/{ticket.branch}")
     if ticket.pr and not ticket.branch:
         raise MinionryError("it has no branch to push", "there: git switch --create NAME; then adopt it again")
-    if repository.merge_base(git, head, target_of(git, ticket.target).commit) is None:
+    tip = target_of(git, ticket.target).commit
+    if (fork := repository.merge_base(git, head, tip)) is None:
         raise MinionryError(f"it shares no history with {ticket.target}", "name another branch: --onto BRANCH")
-    was_returned = ticket.failure is Stage.CONFLICT
-    if workspace and was_returned and (marked := advancing.still_marked(git, ticket.target, head, ticket.files)):
-        raise syncing.Unresolved(workspace, marked)
+    if workspace and (marked := advancing.still_marked(git, head, fork, tip)):
+        raise syncing.Unresolved(workspace, marked, are_committed=True)
     history = _history(book, ticket)
     commit = head if ticket.pr else reverting.with_undone_work(git, ticket, head, history)
     if workspace and commit != head:  # or a later sync would bring in the undo alone
@@ -112,7 +112,4 @@ def _with_commit(workspaces: Workspaces, book: Book, ticket: Ticket) -> Ticket:
 
 
 def _history(book: Book, ticket: Ticket) -> list[Ticket]:
-    """What has landed under its name, and has been undone. Newest first."""
-    named = book.latest(ticket.project, name=ticket.name)
-    own = {each.id for each in named if each.workspace == ticket.workspace and not each.undoes}
-    return [each for each in named if each.status is Stage.LANDED and (each.undoes or each.id) in own]
+    return book.history(ticket.project, ticket.workspace, ticket.branch)

@@ -88,7 +88,8 @@ class Journeys:
 
     async def sync(self, workspace: Workspace, target: str, may_commit: bool = True) -> Synced:
         def sync() -> Synced:
-            synced = syncing.sync(self._workspaces, workspace, target, may_commit)
+            history = self.book.history(workspace.project, workspace.id, workspace.branch)
+            synced = syncing.sync(self._workspaces, workspace, target, history, may_commit)
             with self._store.write() as write:
                 about = synced.model_dump(include={"name", "commits"})
                 write.emit("workspace.synced", workspace.project, workspace.id, **about)

@@ -1,20 +1,22 @@
 """A tree from the pool in which the project's check runs, on one commit after another. Blocks."""
 
+import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from minionry import sandbox
-from minionry.config import project_config
+from minionry.config import PROJECT_CONFIG, project_config
 from minionry.errors import MinionryError
 from minionry.files import delete_folder
 from minionry.git import advancing, worktrees
+from minionry.git.repository import Branch
 from minionry.git.run import Git
 from minionry.processes import ProcessTree
 from minionry.workspaces import commands
 from minionry.workspaces.commands import Finished
 from minionry.workspaces.recipe import Recipe
-from minionry.workspaces.records import Tree, Workspace
+from minionry.workspaces.records import BRANCH_PREFIX, Tree, Workspace
 from minionry.workspaces.service import Workspaces
 from minionry.workspaces.trees import explained
 
@@ -28,6 +30,24 @@ class Interrupted(Exception):
 def without_model_keys(git: Git) -> Git:
     """For running code that an agent wrote, which has the network."""
     return replace(git, environment=sandbox.without_model_keys(git.environment))
+
+
+def trusted_check(workspaces: Workspaces, project: str, checkout: Path, name: str, target: Branch) -> str:
+    """The check for a target, empty if there is none. A checkout on another branch cannot waive the target's."""
+    config = project_config(checkout)
+    workspaces.projects.require_trust(project, config, "check")
+    is_its_own = target.checked_out_at == str(checkout) and (checkout / PROJECT_CONFIG).exists()
+    if config.check or is_its_own or name.startswith(BRANCH_PREFIX):  # an agent's branch sets no rules
+        return config.check
+    committed = workspaces.projects.git(project).attempt("cat-file", "blob", f"{target.commit}:{PROJECT_CONFIG}")
+    hint = f"there: git switch {name}, or put the check in {PROJECT_CONFIG}; then: minionry trust"
+    try:
+        named = tomllib.loads(committed.stdout.decode("utf-8-sig")).get("check")
+    except (ValueError, RecursionError) as error:
+        raise MinionryError(f"{name} may have a check, but its {PROJECT_CONFIG} is not valid TOML", hint) from error
+    if named:
+        raise MinionryError(f"{name} has a check in its {PROJECT_CONFIG}, but {checkout} names none", hint)
+    return ""
 
 
 def first_failing(count: int, fails: Callable[[int], bool]) -> int:
@@ -44,6 +64,7 @@ class Lab:
 
     def __init__(self, workspaces: Workspaces, project: str, checkout: Path) -> None:
         self.checkout = checkout
+        self.command = ""
         self.is_interrupted = False
         self._workspaces = workspaces
         self._project = project
@@ -52,15 +73,17 @@ class Lab:
         self._running: ProcessTree | None = None
         self._verdicts: dict[tuple[str, str], Finished] = {}
 
+    def read_check(self, name: str, target: Branch) -> None:
+        """Once for a round, whose verdicts must not follow a checkout that changes meanwhile."""
+        self.command = trusted_check(self._workspaces, self._project, self.checkout, name, target)
+
     def check(self, commit: str) -> Finished:
         """With no check configured, everything passes."""
-        config = project_config(self.checkout)
-        self._workspaces.projects.require_trust(self._project, config, "check")
-        if not config.check:
+        if not self.command:
             return _PASSED
-        if (commit, config.check) not in self._verdicts:
-            self._verdicts[commit, config.check] = self._run(commit, config.check)
-        return self._verdicts[commit, config.check]
+        if (commit, self.command) not in self._verdicts:
+            self._verdicts[commit, self.command] = self._run(commit, self.command)
+        return self._verdicts[commit, self.command]
 
     def forget_failures(self) -> None:
         """Whoever asks again means the check to run again."""

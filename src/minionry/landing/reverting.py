@@ -1,4 +1,4 @@
-"""Undoing a landing, and landing the same work again afterwards. Everything here blocks."""
+"""Undoing a landing, and landing the same work again after that or after a squash. Everything here blocks."""
 
 from collections.abc import Sequence
 
@@ -9,11 +9,11 @@ from minionry.landing.records import ENDED, Stage, Ticket
 
 
 def undoable(history: Sequence[Ticket], name: str | None) -> Ticket:
-    """The latest landing, or the latest with that name or id, that has not been undone. `history` is newest first."""
+    """The latest landing, of that name, id or branch if given, that is not undone. `history` is newest first."""
     undone = {each.undoes for each in history if each.status is Stage.LANDED or each.status not in ENDED}
     for entry in history:
         landed = entry.status is Stage.LANDED and entry.merged and not entry.undoes
-        if landed and entry.id not in undone and name in (None, entry.name, entry.id):
+        if landed and entry.id not in undone and name in (None, entry.name, entry.id, entry.branch):
             return entry
     which = f' of "{name}"' if name else ""
     raise MinionryError(f"there is no landing{which} to undo", "minionry land --list", Fault.NOT_FOUND)
@@ -26,6 +26,22 @@ def reverse(git: Git, landing: Ticket, message: str) -> str:
         why = f'{landing.target} no longer has the commit as which "{landing.name}" landed, {merged[:10]}'
         raise MinionryError(why, "if it was rebased, use git revert")
     return advancing.commit_tree(git, f"{landing.before}^{{tree}}", [merged], message)
+
+
+def with_squashed_work(git: Git, tip: str, head: str, history: Sequence[Ticket]) -> str:
+    """What to merge with `head` in place of the target's tip: its files, and also the history that was squashed.
+
+    From the original fork, git would not see that `head` has since deleted or taken back some of what landed.
+    """
+    undone = {each.undoes for each in history}
+    for landing in history:
+        if not (landing.squash and landing.head and landing.merged) or landing.id in undone:
+            continue
+        if repository.is_ancestor(git, landing.merged, tip) and repository.is_ancestor(git, landing.head, head):
+            if repository.is_ancestor(git, landing.merged, head):
+                break
+            return git.commit_privately(f"{tip}^{{tree}}", [tip, landing.head], "Stand in for the target\n")
+    return tip
 
 
 def with_undone_work(git: Git, entry: Ticket, head: str, history: Sequence[Ticket]) -> str:

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 from minionry.config import Text
 from minionry.errors import Fault, MinionryError
 from minionry.git import patches, repository
-from minionry.git.changes import file_changes, snapshot
+from minionry.git.changes import file_changes
 from minionry.git.patches import Change, Status
 from minionry.git.run import Git
-from minionry.git.trials import printable
+from minionry.git.trials import present_state, printable
 from minionry.landing.records import listed, quoted
 from minionry.workspaces.service import Diff
 
@@ -90,7 +90,7 @@ def diff_of_directory(git: Git) -> Diff:
     main = repository.locate(git.at(location.common_directory))
     if main and main.head and location.git_directory != location.common_directory:
         base = repository.merge_base(git, location.head, main.head) or base
-    tree = snapshot(git, location.git_directory)
+    tree, _ = present_state(git, location.git_directory, [])
     return Diff(base=base, tree=tree, commits=repository.count_commits(git, base), files=file_changes(git, base, tree))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from minionry.errors import MinionryError
 from minionry.files import delete_folder, disk_use
-from minionry.git import repository, trials
+from minionry.git import advancing, repository, trials
 from minionry.git.run import Git
 from minionry.git.trials import Clash, Footprint
 from minionry.landing.records import Conflict
@@ -34,6 +34,7 @@ class View:
     fork: str | None = None  # where it left the target, if that is one commit
     own_commits: frozenset[str] = frozenset()
     has_work: bool = True
+    unresolved: tuple[str, ...] = ()  # the files of an unfinished merge
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,13 @@ class Survey:
             seen = [site for site in sites if site.id in self._views]
             active = [site for site in seen if self._views[site.id].has_work or site.minions or site.is_running]
             pairs: list[tuple[Site, Site | None]] = [(site, None) for site in active]
-            pairs = [pair for pair in (*pairs, *combinations(active, 2)) if self._could_meet(*pair)]
+            pairs = [
+                pair
+                for pair in (*pairs, *combinations(active, 2))
+                if self._could_meet(*pair) or self._unresolved(*pair)
+            ]
             self._clashes = dict(threads.map(lambda pair: self._try(*pair), pairs))
-        conflicts = [
-            self._conflict(one, other, clash) for one, other in pairs if (clash := self._clashes[self._key(one, other)])
-        ]
+        conflicts = [self._conflict(*pair, clash) for pair in pairs if (clash := self._clash(*pair))]
         trees = {identity: view.tree for identity, view in self._views.items()}
         forked = [(identity, view.fork, view) for identity, view in self._views.items() if view.fork]
         files = {identity: self._footprint(fork, view.tree).paths for identity, fork, view in forked}
@@ -126,6 +129,9 @@ class Survey:
             tree, parents = trials.present_state(git, site.git_directory, unwanted, index)
             if view is None or (view.tree, view.parents) != (tree, parents):
                 view = View(tree, parents, git.commit_privately(tree, list(parents), site.id))
+            files = advancing.unresolved(git, site.git_directory) if parents[1:] else []
+            if (unresolved := tuple(map(trials.printable, files))) != view.unresolved:
+                view = replace(view, unresolved=unresolved)
         if view is before and view.tip == tip:
             return view
         if tip is None:
@@ -167,6 +173,20 @@ class Survey:
         # In a worktree, since git takes merge drivers from the .gitattributes that it finds there.
         git = self._git.at(site.path) if (site.path / ".git").exists() else self._git
         return key, trials.clash(git, key, _names(site, other))
+
+    def _unresolved(self, site: Site, other: Site | None) -> tuple[str, ...]:
+        """A trial takes an unfinished merge of the target for finished, markers and all."""
+        view = self._views[site.id]
+        is_with_target = other is None and view.tip and view.own_commits.isdisjoint(view.parents[1:])
+        return view.unresolved if is_with_target else ()
+
+    def _clash(self, site: Site, other: Site | None) -> Clash | None:
+        clash = self._clashes[self._key(site, other)]
+        if not (unresolved := self._unresolved(site, other)):
+            return clash
+        clash = clash or Clash([], [], [])
+        reason = f"CONFLICT (unresolved): the merge of {site.target} into {site.name} is unfinished"
+        return Clash(sorted({*clash.files, *unresolved}), clash.hunks, [*clash.reasons, reason])
 
     def _conflict(self, site: Site, other: Site | None, clash: Clash) -> Conflict:
         one, two, inherited = self._views[site.id], self._views[other.id] if other else None, False

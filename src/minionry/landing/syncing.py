@@ -1,5 +1,6 @@
 """What landing does inside a workspace: committing its work, and bringing its target in. Everything here blocks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic import BaseModel
@@ -8,9 +9,10 @@ from minionry.config import project_config
 from minionry.errors import MinionryError, count
 from minionry.git import advancing, changes, merging, repository, trials, worktrees
 from minionry.git.run import Git
+from minionry.landing import reverting
 from minionry.landing.batch import target_of
 from minionry.landing.lab import without_model_keys
-from minionry.landing.records import listed
+from minionry.landing.records import Ticket, listed
 from minionry.landing.sites import leftovers
 from minionry.workspaces import removal
 from minionry.workspaces.records import Tree, Workspace
@@ -21,9 +23,10 @@ _MOST_LISTED = 50
 
 
 class Unresolved(MinionryError):
-    def __init__(self, workspace: Workspace, files: list[str]) -> None:
+    def __init__(self, workspace: Workspace, files: list[str], are_committed: bool = False) -> None:
         message = f'workspace "{workspace.name}" has unresolved conflicts in {listed(files)}'
-        super().__init__(message, f"resolve them in {workspace.path} (or there: git merge --abort), then try again")
+        otherwise = "their markers were committed" if are_committed else "or there: git merge --abort"
+        super().__init__(message, f"resolve them in {workspace.path} ({otherwise}), then try again")
         self.files = files
 
 
@@ -43,6 +46,7 @@ def commit_work(workspaces: Workspaces, workspace: Workspace, message: str | Non
     """Commit what is uncommitted, as the user would. Without a message, one is made from the task or the files."""
     git = _ready(workspaces, workspace)
     merging_ = (workspace.git_directory / "MERGE_HEAD").exists()
+    changes.stop_assuming(git)  # what `workspace diff` shows is what lands
     worktrees.refresh_index(git)  # or each look from here to its removal would read every file of a new checkout
     paths = removal.uncommitted(workspaces, workspace)
     if nested := [path for path in paths if path.endswith("/")]:
@@ -77,7 +81,9 @@ def commit_work(workspaces: Workspaces, workspace: Workspace, message: str | Non
     return True
 
 
-def sync(workspaces: Workspaces, workspace: Workspace, target: str, may_commit: bool = True) -> Synced:
+def sync(
+    workspaces: Workspaces, workspace: Workspace, target: str, history: Sequence[Ticket], may_commit: bool = True
+) -> Synced:
     """Uncommitted work is committed only if the target's changes reach the same files, or if there is a conflict."""
     git, notes = _ready(workspaces, workspace), []
     if (workspace.git_directory / "MERGE_HEAD").exists() and may_commit:
@@ -86,12 +92,13 @@ def sync(workspaces: Workspaces, workspace: Workspace, target: str, may_commit: 
     lacking = len(trials.own_commits(git, (tip,), head))
     if not lacking:
         return Synced(name=workspace.name, target=target, commits=0, conflicts=[], notes=[])
-    merge, uncommitted = merging.merge(git, head, tip), set(changes.uncommitted(git))
+    theirs = reverting.with_squashed_work(git, tip, head, history)
+    merge, uncommitted = merging.merge(git, head, theirs), set(changes.uncommitted(git))
     files = advancing.in_the_way(git, uncommitted, head, merge.tree)
     if may_commit and (uncommitted.intersection(files) or not merge.is_clean) and commit_work(workspaces, workspace):
         notes.append("its uncommitted work was committed first")
         head = repository.resolve_commit(git, "HEAD")
-        merge = merging.merge(git, head, tip)
+        merge = merging.merge(git, head, theirs)
         files = advancing.in_the_way(git, set(changes.uncommitted(git)), head, merge.tree)
     if files:
         why = f'{target} would overwrite uncommitted or ignored files in "{workspace.name}": {listed(files)}'

@@ -26,7 +26,8 @@ class Rehearsal(BaseModel):
 def rehearse(workspaces: Workspaces, lab: Lab, sites: Sequence[Site]) -> Rehearsal:
     """The sites have one target. Nobody's files or branches change."""
     git, target = workspaces.projects.git(sites[0].project, sites[0].path), sites[0].target or ""
-    names, tip = {site.id: site.name for site in sites}, target_of(git, target).commit
+    lab.read_check(target, branch := target_of(git, target))
+    names, tip = {site.id: site.name for site in sites}, branch.commit
     commits = {}
     for site in sites:
         unwanted = leftovers(workspaces.home.root, site.path, site.git_directory)
