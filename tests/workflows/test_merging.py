@@ -37,6 +37,17 @@ def test_an_agent_resolves_a_conflict_once_as_a_visible_step(model, own_repo):
     assert files(own_repo, run(own_repo, binary)) == {"x.bin": "\0a"}
 
 
+def test_resolving_a_conflict_does_not_move_a_submodule_back(model, own_repo, tmp_path):
+    repo, library = own_repo, own_repo.user.repository(tmp_path / "library")
+    repo.git("config", "--global", "protocol.file.allow", "always")
+    repo.sh(f"git submodule -q add {library.path} a; git submodule -q add {library.path} b; git commit -qm both")
+    newer = library.commit({"new": "x"})
+    repo.sh("git -C a fetch -q; git -C b fetch -q")
+    model.when("merge conflict", Run("echo both > README.md"), Say("Joined."))
+    state = run(repo, [shell(name, f"echo {name} > README.md; git -C {name} checkout -q {newer}") for name in "ab"])
+    assert [repo.git("rev-parse", f"{state['branch']}:{name}") for name in "ab"] == [newer, newer]
+
+
 def test_a_conflict_that_stays_fails_the_task_and_names_the_files(repo, http):
     tasks = [*CLASH, shell("c", "true", "a", "b"), shell("d", "true", "c"), shell("e", "echo e > e.txt")]
     state = run(repo, tasks, expect="failed")

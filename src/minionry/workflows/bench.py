@@ -8,7 +8,7 @@ from pathlib import Path
 
 from minionry.errors import MinionryError
 from minionry.files import signature
-from minionry.git import changes, execution_work, repository, worktrees
+from minionry.git import advancing, changes, execution_work, repository, worktrees
 from minionry.git.execution_work import GONE, LINK
 from minionry.git.run import Git
 from minionry.workflows.folders import Folders
@@ -95,6 +95,8 @@ class Bench:
         elif commit != self.commit:  # another workspace's files, which no scan of this one would show as changed
             self._may_have_links |= bool(execution_work.links(self.git, commit))
         execution_work.move_files(self.git, self._files, commit)
+        if self._may_have_links:
+            advancing.follow_submodules(self.git, self._files, commit)
         if self._head != head:
             repository.set_ref(self.git, "HEAD", head)
         self._settle(commit, head)
