@@ -82,10 +82,7 @@ def test_undone_work_lands_again_under_another_of_its_names(repo, tmp_path):
 
 
 @pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
-def test_an_edit_that_git_was_told_to_overlook_is_seen_and_lands(repo, http, flag):
-    work(repo, "a", {"README.md": "hidden\n"}).git("update-index", flag, "README.md")
-    work(repo, "b", {"README.md": "other\n"})
-    assert [each["files"] for each in repo.json("conflicts")] == [["README.md"]]
-    assert [each["path"] for each in http.get("/api/reviews/a").json()["files"]] == ["README.md"]
+def test_an_edit_that_git_was_told_to_overlook_does_not_land(repo, flag):
+    work(repo, "a", {"README.md": "a local secret\n", "real": "work"}).git("update-index", flag, "README.md")
     land(repo, "a")
-    assert (repo / "README.md").read_text() == "hidden\n"
+    assert "real" in on_trunk(repo) and "secret" not in repo.git("log", "--patch")

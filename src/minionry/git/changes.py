@@ -81,7 +81,7 @@ def stage_everything(private: Git, lasting: bool = False) -> None:
 
 
 def stop_assuming(private: Git) -> None:
-    """Make an index look at the files that git was told to take as unchanged. Landing does so to the real one."""
+    """Make an index look at the files that git was told to take as unchanged."""
     entries = [(entry[0], entry[2:]) for entry in private.fields("ls-files", "-v", "-z") if entry[0] != "H"]
     assumed = [path for flag, path in entries if flag.islower()]
     skipped = [path for flag, path in entries if flag in "Ss" and (private.directory / path).exists()]

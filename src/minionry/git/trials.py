@@ -81,8 +81,7 @@ def refreshed_index(git: Git, git_directory: Path, copies: Path) -> Path:
         delete_folder(copies)
         (draft := copies / "draft").mkdir(parents=True)
         shutil.copy2(original, draft)
-        changes.stop_assuming(private := git.with_variables(GIT_INDEX_FILE=str(draft / "index")))
-        worktrees.refresh_index(private)
+        worktrees.refresh_index(git.with_variables(GIT_INDEX_FILE=str(draft / "index")))
         draft.rename(folder)
     return folder
 
@@ -94,8 +93,6 @@ def present_state(
     merging = ["MERGE_HEAD"] if (git_directory / "MERGE_HEAD").exists() else []
     parents = tuple(git.run("rev-parse", "HEAD", *merging, "--").split()[:-1])
     with changes.private_index(git, index_folder or git_directory) as private:
-        if index_folder in (None, git_directory):  # a refreshed copy has had this done
-            changes.stop_assuming(private)
         stage(private, except_for)
         return changes.write_tree(private), parents
 

@@ -46,7 +46,6 @@ def commit_work(workspaces: Workspaces, workspace: Workspace, message: str | Non
     """Commit what is uncommitted, as the user would. Without a message, one is made from the task or the files."""
     git = _ready(workspaces, workspace)
     merging_ = (workspace.git_directory / "MERGE_HEAD").exists()
-    changes.stop_assuming(git)  # what `workspace diff` shows is what lands
     worktrees.refresh_index(git)  # or each look from here to its removal would read every file of a new checkout
     paths = removal.uncommitted(workspaces, workspace)
     if nested := [path for path in paths if path.endswith("/")]:
