@@ -1,3 +1,5 @@
+import signal
+
 import hypothesis
 import pytest
 
@@ -5,6 +7,9 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.container import in_container  # noqa: E402
 from tests.support.user import User  # noqa: E402
+
+# A run in the background ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -58,6 +58,7 @@ def test_a_notification_comes_only_when_wanted_and_looking_elsewhere(repo, visit
     """)
     tab.sees("No minions yet")
     tab.page.reload()
+    tab.page.wait_for_timeout(1500)  # until then, nothing counts as news
     for name in ("first", "second"):
         repo.ok("minion", "new", name)
         repo.ok("minion", "send", name, "run true")
@@ -94,7 +95,7 @@ def test_a_minion_works_in_the_project_by_default_or_in_a_new_worktree(repo, tab
 
 
 def test_a_bad_directory_is_explained_beside_its_field_and_a_good_one_can_be_browsed_to(repo, tab, tmp_path):
-    repo.git("worktree", "add", "--quiet", tmp_path / "by hand")
+    repo.git("worktree", "add", "--quiet", "--detach", tmp_path / "by hand")
     repo.ok("workspace", "warm")
     tab.button("Create minion").click()
     tab.field("Name").fill("roamer")

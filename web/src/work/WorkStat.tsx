@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { answer, api, named } from "../api/client";
-import type { LogEvent, Workspace } from "../api/types";
+import { queries } from "../api/live";
+import type { LogEvent, Minion, Workspace } from "../api/types";
 import { Diffstat } from "../ui/parts";
 import { useSeen } from "../ui/seen";
 
@@ -8,7 +9,10 @@ import { useSeen } from "../ui/seen";
 const TRUSTED_MS = 30_000;
 
 export function changesFiles({ kind, subject }: LogEvent, ids: (string | undefined)[]) {
-  const theirs = ids.includes(subject ?? "") && (kind.startsWith("workspace.") || kind === "turn.ended");
+  const worker = kind === "turn.ended" && queries.getQueryData<Minion[]>(["minions"])?.find(({ id }) => id === subject);
+  const theirs = worker
+    ? ids.includes(worker.workspace ?? worker.id)
+    : kind.startsWith("workspace.") && ids.includes(subject ?? "");
   return theirs || kind === "landing.ended" || kind === "checkpoint.restored";
 }
 
