@@ -78,12 +78,13 @@ def memory(b: Bench) -> None:
     for number in range(3):
         team.post("minions", name=f"m{number}", agent="stand-in", worktree=True)
         team.turn(f"m{number}", f"edit file0.txt {number}\ncall list_conflicts")
-    b.minionry(team.project, "terminal", "new")
+    terminal = b.minionry(team.project, "terminal", "new")["id"]
     (b.root / "flow.json").write_text(
         json.dumps({"tasks": [{"id": name, "prompt": f"touch {name}"} for name in "abc"]})
     )
     b.minionry(team.project, "workflow", "run", str(b.root / "flow.json"), "--agent", "shell")
     print(f"with everything but the built-in agent in use: {megabytes(b.daemon()):.0f} MB")
+    b.minionry(team.project, "terminal", "destroy", terminal)
 
 
 class _Model(BaseHTTPRequestHandler):
