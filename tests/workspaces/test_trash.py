@@ -224,6 +224,18 @@ def test_a_recycled_entry_comes_back_the_same_under_other_attributes_and_another
     assert contents(work.path) == before
 
 
+def test_a_restore_carries_on_from_a_tree_that_a_crash_left_unmarked(own_repo):
+    own_repo.configure("spares = 0")
+    work = own_repo.workspace("w")
+    work.write({"new": "precious"})
+    before, reason = contents(work.path), (own_repo / ".git/worktrees" / work.made["id"] / "locked").read_text().strip()
+    own_repo.ok("workspace", "remove", "w", "--force")
+    assert recycle(own_repo, "w")
+    own_repo.git("worktree", "add", "--detach", "--no-checkout", "--lock", "--reason", reason, work.path)
+    own_repo.ok("workspace", "restore", "w")
+    assert contents(work.path) == before
+
+
 def test_a_tree_in_which_a_file_is_still_open_is_not_recycled(repo):
     work = repo.workspace("w")
     with (work / "README.md").open("a") as file:

@@ -14,9 +14,10 @@ from minionry.git import worktrees
 from minionry.workspaces import delta, moving, removal, restoring
 from minionry.workspaces.directories import patiently
 from minionry.workspaces.recipe import worktrees_root
-from minionry.workspaces.records import NEARBY_TRASH, REPOSITORY_TRASH, Project, Tree, is_id, lock_reason
+from minionry.workspaces.records import NEARBY_TRASH, REPOSITORY_TRASH, Project, Tree, is_id
 from minionry.workspaces.service import Workspaces
 from minionry.workspaces.trash import Entry
+from minionry.workspaces.trees import unmarked
 
 _log = logging.getLogger(__name__)
 _Arguments = TypeVarTuple("_Arguments")
@@ -70,7 +71,7 @@ def recover_project(workspaces: Workspaces, project: Project) -> None:
 
 def _recover_tree(workspaces: Workspaces, project: Project, git_directory: Path) -> None:
     home = workspaces.home.root
-    tree = Tree.load(git_directory, home) or _unmarked(home, git_directory, workspaces.home.worktrees)
+    tree = Tree.load(git_directory, home) or unmarked(home, git_directory, workspaces.home.worktrees)
     if tree is None:
         return
     was_listed = workspaces.registry.find(None, tree.id) is not None
@@ -91,18 +92,6 @@ def _recover_tree(workspaces: Workspaces, project: Project, git_directory: Path)
         pool.give(tree)
     else:
         _in_background(git_directory, workspaces.trees.destroy, tree, workspaces.projects.git(project.id))
-
-
-def _unmarked(home: str, git_directory: Path, default_root: str) -> Tree | None:
-    """A worktree whose making stopped between git's registering it and our marking it."""
-    tree_id = git_directory.name
-    with suppress(OSError):
-        is_ours = (git_directory / "locked").read_text().strip() == lock_reason(home, tree_id)
-        if is_ours and not (git_directory / "index").exists() and not (git_directory / "minionry/marker.json").exists():
-            path = worktrees.path_of(git_directory) or Path(default_root, tree_id)
-            if path.name == tree_id and {inner.name for inner in _inside(path)} <= {".git"}:
-                return Tree(home=home, id=tree_id, path=path, git_directory=git_directory)
-    return None
 
 
 def _drop_if_empty(workspaces: Workspaces, tree: Tree) -> None:

@@ -17,7 +17,7 @@ from minionry.workspaces.recipe import make_recipe
 from minionry.workspaces.records import BRANCH_PREFIX, Tree, Workspace, unused_name
 from minionry.workspaces.service import NotedWorkspace, Workspaces
 from minionry.workspaces.trash import Entry
-from minionry.workspaces.trees import SEALED_FILES, unregister
+from minionry.workspaces.trees import SEALED_FILES, unmarked, unregister
 
 
 def restore(workspaces: Workspaces, folder: Path) -> NotedWorkspace:
@@ -101,7 +101,8 @@ def _rebuild(workspaces: Workspaces, entry: Entry, folder: Path) -> list[str]:
     """Make the tree again as it was handed over, at its own path, since setup writes that path into its files."""
     workspace, before = entry.workspace, entry.prepared
     assert before is not None
-    unfinished = Tree.load(workspace.git_directory, entry.home)
+    own, root = workspace.git_directory, str(workspace.path.parent)
+    unfinished = Tree.load(own, entry.home) or unmarked(entry.home, own, root)
     checkout = before.checkout if before.checkout.is_dir() else entry.common_directory
     git = workspaces.projects.git(workspace.project, checkout)
     if unfinished and unfinished.workspace is None:

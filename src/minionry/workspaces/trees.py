@@ -231,6 +231,18 @@ def _setup_failed(report: str, recipe: Recipe) -> MinionryError:
     return MinionryError(report, f"correct what it reports, or setup in {recipe.checkout / PROJECT_CONFIG}")
 
 
+def unmarked(home: str, git_directory: Path, default_root: str) -> Tree | None:
+    """A worktree whose making stopped between git's registering it and our marking it."""
+    tree_id = git_directory.name
+    with suppress(OSError):
+        is_ours = (git_directory / "locked").read_text().strip() == lock_reason(home, tree_id)
+        if is_ours and not (git_directory / "index").exists() and not (git_directory / "minionry/marker.json").exists():
+            path = worktrees.path_of(git_directory) or Path(default_root, tree_id)
+            if path.name == tree_id and {inner.name for inner in path.glob("*")} <= {".git"}:
+                return Tree(home=home, id=tree_id, path=path, git_directory=git_directory)
+    return None
+
+
 def unregister(git_directory: Path) -> None:
     """Make git forget one worktree. `git worktree prune` would forget other people's too."""
     common = git_directory.parents[1]
