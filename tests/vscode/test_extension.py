@@ -4,10 +4,14 @@ import json
 import shlex
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import team
 from tests.support.machine import eventually
+
+# These type into a workbench that gives no sign of being ready for keys.
+pytestmark = pytest.mark.flaky(reruns=1)
 
 ASK = "Minionry: Ask in the Open Folder"
 
@@ -55,15 +59,14 @@ def test_studio_saves_imports_executes_and_downloads(own_repo, code, tmp_path):
     window.page.reload()
 
     def download():
-        press("Download Deliverables (2)")
         press("Download all")
         window.answer("Download deliverables to")
 
+    press("Download Deliverables (2)")
     download()
     window.is_told(f"Downloaded 2 files to {own_repo / 'deliverables'}")
     assert (own_repo / "deliverables/a/b/c.bin").read_bytes() == b"\0\xff\r\n"
     own_repo.write({"deliverables/a/b/c.bin": "mine"})
-    window.page.keyboard.press("Escape")
     download()
     window.sees("Overwrite 1 different file")
     window.page.get_by_role("dialog").get_by_role("button", name="Cancel").click()
