@@ -157,7 +157,7 @@ def test_a_rewind_can_be_undone(repo, bob):
     bob.sees("Rewound 1 file")
     assert (bob.files / "README.md").read_text() == "hello\n"
     bob.button("Undo").click()
-    eventually(lambda: (bob.files / "README.md").read_text() == "changed\n")
+    eventually(lambda: bob.files.sh("cat README.md", check=False) == "changed")  # it is gone for a moment
     bob.is_accessible()
 
 
