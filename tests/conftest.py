@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.browser import chromium  # noqa: E402
 from tests.support.container import in_container  # noqa: E402
 from tests.support.user import User  # noqa: E402
 
@@ -46,3 +47,10 @@ def own_repo(user, tmp_path):
 def container(user, tmp_path):
     with in_container(user, tmp_path) as both:
         yield both
+
+
+# Not for the session: Playwright keeps an event loop running, beside which other tests could not start theirs.
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as browser:
+        yield browser

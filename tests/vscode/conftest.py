@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import team
-from tests.support.browser import Tab, chromium
+from tests.support.browser import Tab
 from tests.support.machine import eventually, lacking
 from tests.support.user import write
 
@@ -91,12 +91,6 @@ def extensions(program, tmp_path_factory):
     installs = ["--install-extension", package, "--install-extension", idle_model(tmp_path_factory.mktemp("model"))]
     subprocess.run([program, "--extensions-dir", folder, *installs], env=environment, check=True)
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("browser")) as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -3,15 +3,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from tests.support import team
-from tests.support.browser import Tab, chromium
+from tests.support.browser import Tab
 from tests.support.user import User
-
-
-# Not for the session: Playwright keeps an event loop running, beside which other tests could not start theirs.
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("browser")) as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

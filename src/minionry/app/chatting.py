@@ -43,8 +43,8 @@ class Request:
     tools: bool
 
 
-def agents(app: App) -> list[str]:
-    return [*catalog.available(app.workspaces.settings(), app.projects.environment(None)), catalog.SHELL]
+def agents(app: App, project: str | None = None) -> list[str]:
+    return [*catalog.available(app.workspaces.settings(), app.projects.environment(project)), catalog.SHELL]
 
 
 class Chat:

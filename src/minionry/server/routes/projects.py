@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from minionry.agents import catalog
+from minionry.app import chatting
 from minionry.app.services import App
 from minionry.config import Permissions, Text
 from minionry.errors import MinionryError
@@ -68,7 +69,7 @@ def list_choices(app: Services, project: ClientPath) -> Choices:
         for path in (worktrees.all_paths(place.git) if place.location else ())
         if path in named or not _is_spare(app, path)
     ]
-    agents = [*catalog.available(settings, place.git.environment), catalog.SHELL]
+    agents = chatting.agents(app, place.project.id)
     choices = Choices(agents=agents, default_agent=None, permissions=settings.permissions, worktrees=trees)
     try:
         choices.default_agent = catalog.choose(None, settings, place.git.environment)
