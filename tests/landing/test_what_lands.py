@@ -31,6 +31,8 @@ def test_the_sync_after_a_squash_does_not_bring_a_deleted_file_back(repo):
     gate = repo / ".git/objects/info/gate"
     with_check(repo, f"until test -e {gate}; do sleep 0.05; done")
     a = work(repo, "a", {"secret": "x"})
+    # Made in the same second, the squashed commit would be this very one.
+    a.sh("git add secret; git commit -qm secret --date 2020-01-01T00:00:00")
     repo.ok("land", "a", "--squash", "--detach")
     reaches(repo, "a", "checking")
     a.sh("git rm -q secret; git commit -qm gone")

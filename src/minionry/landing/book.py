@@ -42,14 +42,14 @@ class Book:
         return self._find(*wanted, *([landings.c.name == name] if name else []), limit=limit)
 
     def history(self, project: str, workspace: str | None, branch: str | None) -> list[Ticket]:
-        """The landings of this work under any name, and their undoings. Newest first."""
+        """This work's landings that have reached their target, under any name, and their undoings. Newest first."""
         its_workspace, its_branch, undoes = (
             landings.c.record[key].as_string() for key in ("workspace", "branch", "undoes")
         )
         same = its_branch == (branch or "")
         if workspace:  # an earlier one may have had a branch of the same name
             same = or_(its_workspace == workspace, and_(same, its_workspace.is_(None)))
-        landed = (landings.c.project == project, landings.c.status == Stage.LANDED)
+        landed = (landings.c.project == project, landings.c.status.in_((Stage.FINISHING, Stage.LANDED)))
         own = self._find(*landed, same)
         undoings = self._find(*landed, undoes.in_([each.id for each in own])) if own else []
         return sorted([*own, *undoings], key=lambda each: each.created, reverse=True)
