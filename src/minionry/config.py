@@ -103,6 +103,7 @@ class ProjectConfig(_Table):
     ports: int = Field(default=1, ge=0, le=100)
     worktrees_dir: Text | None = None
     skip_lfs: bool = False
+    remote: Text = Field(default="origin", min_length=1)
 
 
 _Config = TypeVar("_Config", bound=_Table)

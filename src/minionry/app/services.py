@@ -1,15 +1,14 @@
 """The services of one daemon, started and stopped together."""
 
 import asyncio
-import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 from minionry.agents.protocol import Team
+from minionry.app import housekeeping
 from minionry.app.disks import Disks
 from minionry.app.executions import Executions
 from minionry.app.landing import Landing
-from minionry.errors import MinionryError
 from minionry.home import Home
 from minionry.minions.service import Minions
 from minionry.processes import TAG, ProcessTree, clean_environment, tagged
@@ -21,12 +20,8 @@ from minionry.workspaces import recovery
 from minionry.workspaces.projects import Projects
 from minionry.workspaces.service import Workspaces
 
-_log = logging.getLogger(__name__)
-
 # Threads here mostly wait for git or for a setup command, so there can be many more of them than cores.
 THREADS = 256
-_FIRST_HOUSEKEEPING_SECONDS = 5
-_HOUSEKEEPING_SECONDS = 3600
 
 
 class App:
@@ -50,7 +45,7 @@ class App:
         self.minions.resume()
         self.landing = Landing(self)
         self.executions = Executions(self)
-        self._housekeeping = asyncio.create_task(self._keep_house())
+        self._housekeeping = asyncio.create_task(housekeeping.keep_house(self))
 
     async def close(self) -> None:
         self._housekeeping.cancel()
@@ -62,16 +57,3 @@ class App:
     def end_children(self) -> None:
         """The last act. Background work that this interrupts is cleared up at the next start, as after a crash."""
         self.children.end_all()
-
-    async def _keep_house(self) -> None:
-        await asyncio.sleep(_FIRST_HOUSEKEEPING_SECONDS)
-        while True:
-            await asyncio.to_thread(self._expire)
-            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
-
-    def _expire(self) -> None:
-        for project in self.projects.all():
-            try:
-                self.workspaces.expire(project)
-            except MinionryError as error:
-                _log.warning("cannot expire the trash of %s: %s", project.path, error.message)

@@ -18,6 +18,7 @@ from minionry.errors import MinionryError, count
 
 _MOST_BYTES = 10_000_000
 _MOST_ROWS = 40
+_WORTH_A_LINE = ("task-complete", "merge-start", "task-moved")
 _FILE = argument("file", metavar="FILE", help="a path, or a name from: minionry workflow list")
 _ID = argument("id", metavar="ID", help="an execution's id, from: minionry workflow history")
 _DETACH = flag("--detach", "return once it has started")
@@ -100,7 +101,8 @@ def plan(args: Namespace, client: Client) -> Result:
     "workflow run",
     _FILE,
     argument("--agent", metavar="A", help="for the tasks that name none; with shell, a prompt is a command"),
-    argument("--jobs", type=int, metavar="N", help="how many tasks may run at once (default: 8)"),
+    argument("--jobs", type=int, metavar="N", help="how many tasks may run at once (default: 8, or all workers' room)"),
+    flag("--distributed", "run the tasks on workers; this pushes their code to the project's remote"),
     argument("--permissions", choices=("ask", "edits", "all"), help="what needs no approval"),
     *STARTING,
     _DETACH,
@@ -110,6 +112,7 @@ def run(args: Namespace, client: Client) -> Result:
     if args.jobs is not None and not 1 <= args.jobs <= 1000:
         raise UsageError("--jobs must be from 1 to 1000")
     options = {"name": args.file, "agent": args.agent, "jobs": args.jobs, "permissions": args.permissions}
+    options["distributed"] = args.distributed
     started = client.post("/api/execute-workflow", **_given(args, client), **options, **starting(args))
     return _begun(args, client, client.get(f"/api/execution-state/{started['executionId']}"))
 
@@ -138,6 +141,7 @@ def show(args: Namespace, client: Client) -> Result:
         which = f", candidate {each['candidate']}{' (kept)' * each['kept']}" * (task["attempts"][-1]["candidate"] > 1)
         score = f" with a score of {each['verdict']['score']:g}" if each["verdict"] else ""
         lines.append(f"\nAttempt {each['number']}{which}: {each['error'] or 'passed' + score}")
+        lines += [f"  host:   {each['host']}"] if each.get("host") else []
         minions = (("worker", each["workerId"]), ("review", each["reviewerId"]))
         lines += [f"  {part}: minionry minion log {minion}" for part, minion in minions if minion]
         lines += [f"  files:  git diff {task['base'][:12]} {each['commit'][:12]}"] if each["commit"] else []
@@ -259,7 +263,7 @@ class _Watcher(Follower):
             for name, data, when in self._events(state):
                 if board:
                     board.show(name, data, when)
-                elif name == "task-paused" or (name in ("task-complete", "merge-start") and not is_quiet):
+                elif name == "task-paused" or (name in _WORTH_A_LINE and not is_quiet):
                     said = data["status"] if name == "task-complete" else data["message"]
                     print(output.line(f"{data.get('taskTitle', 'At the end')}: {said}", 600), file=sys.stderr)
                 if name == "approval-needed" and self._is_open(data["approval"]):
