@@ -91,8 +91,9 @@ class User:
         eventually(lambda: self.daemon() is None)
 
     def close(self):
-        if self.daemon() or (self.home / "daemon.json").exists():
+        if not self.daemon() and (self.home / "daemon.json").exists():
             self.at(self.root).ok("up", "--no-browser")  # which ends whatever a killed daemon left running
+        if self.daemon():
             self.at(self.root).ok("down")
         log = self.home / "logs/daemon.log"
         assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
