@@ -31,6 +31,7 @@ class UsageError(Exception):
 
 
 def argument(*names: str, **options: Any) -> Argument:
+    """As for argparse. The metavar also says what Tab offers: see completion/sources.py."""
     return names, options
 
 
@@ -48,6 +49,10 @@ def command(name: str, *arguments: Argument) -> Callable[[Handler], Handler]:
     return declare
 
 
+COMMON = (
+    argument("-C", dest="directory", metavar="DIR", help="act as if started in this directory"),
+    flag("--json", "print one JSON value, and ask nothing"),
+)
 NAME = argument("name", metavar="NAME", help="a name or an id")
 EVERYWHERE = flag("--all", "in every project")
 STARTING = (

@@ -1,0 +1,22 @@
+function minionry {
+    local directory word
+    if [[ ${1-} == cd || ( ${1-} == -C && ${3-} == cd ) ]]; then
+        for word in "$@"; do
+            case $word in -h | --help | --json) command minionry "$@"; return ;; esac
+        done
+        directory=$(command minionry "$@") && cd -- "$directory"
+    else
+        command minionry "$@"
+    fi
+}
+
+# The offers are read as lines: compgen -W would expand them.
+function _minionry {
+    local offer
+    COMPREPLY=()
+    while IFS= read -r offer; do
+        if [[ -n $offer ]]; then COMPREPLY+=("$offer"); fi
+    done <<<"$(command minionry --complete bash "${COMP_LINE:0:COMP_POINT}" "$2" 2>/dev/null </dev/null)"
+}
+
+complete -o nospace -F _minionry minionry
