@@ -12,9 +12,11 @@ from minionry.agents.protocol import Text, ToolCall, ToolStatus
 from minionry.errors import MinionryError
 from minionry.minions.records import Minion
 from minionry.store.database import Store
+from minionry.store.feed import Speaker, speaking
 
 _GATHER_SECONDS = 0.04  # tokens that arrive this close together become one event
 _MOST_GATHERED = 64_000
+_MOST_TEXT = 8000  # in one event, since a client that stops reading holds on to a page of 500
 _MOST_TOOL_TEXT = 20_000
 
 
@@ -49,7 +51,9 @@ class Transcript:
     async def flush(self) -> None:
         text, self._text = self._text, None
         if text:
-            await self._write("thought" if text.thought else "text", {"text": text.text})
+            starts = range(0, len(text.text), _MOST_TEXT)
+            pieces: list[dict[str, JsonValue]] = [{"text": text.text[at : at + _MOST_TEXT]} for at in starts]
+            await self._write("thought" if text.thought else "text", *pieces)
         else:
             async with self._in_order:  # the timer's write may still be on its way
                 pass
@@ -69,10 +73,13 @@ class Transcript:
             short = replace(call, input=call.input[:_MOST_TOOL_TEXT], output=call.output[-_MOST_TOOL_TEXT:])
             await self.note("tool", **to_jsonable_python(short))
 
-    async def _write(self, kind: str, data: dict[str, JsonValue]) -> None:
+    async def _write(self, kind: str, *events: dict[str, JsonValue]) -> None:
+        minion = self._minion
+
         def write() -> None:
-            with self._store.write() as transaction:
-                transaction.emit(f"minion.{kind}", self._minion.project, self._minion.id, **data)
+            with speaking(Speaker(minion.id, minion.parent is not None)), self._store.write() as transaction:
+                for data in events:
+                    transaction.emit(f"minion.{kind}", minion.project, minion.id, **data)
 
         async with self._in_order:
             await asyncio.to_thread(write)
