@@ -3,6 +3,7 @@
 import os
 import secrets
 import signal
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -15,6 +16,7 @@ Environment = Mapping[str, str]
 TAG = "MINIONRY_PROCESS_TAG"
 LOW_PRIORITY = ("nice", "-n", "15")
 _GRACE_SECONDS = 1.0
+_TICKS = os.sysconf("SC_CLK_TCK")  # in a second
 
 # Each of these would point a child at the caller's checkout instead of its own, or hand it the owner's access.
 _DROPPED = frozenset(
@@ -43,7 +45,9 @@ def clean_environment(environment: Environment) -> dict[str, str]:
 
 def tagged(environment: Environment) -> dict[str, str]:
     """An environment with a new tag, which every descendant inherits even if it leaves the process group."""
-    return {**environment, TAG: secrets.token_hex(12)}
+    # It says when it was made, so that looking for its bearers need not read the environments of older processes.
+    now = f"-{int(time.clock_gettime(time.CLOCK_BOOTTIME) * _TICKS)}" if sys.platform == "linux" else ""
+    return {**environment, TAG: secrets.token_hex(12) + now}
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,8 @@ class ProcessTree:
         waiting = list(filter(_alive, known))
         followers: dict[int, list[psutil.Process]] = {}  # by the pid of their parent, and of their session's leader
         session: list[psutil.Process] = []
-        for pid in psutil.pids():
+        made = self.tag.partition("-")[2]
+        for pid in _started_since(int(made) - 1) if made.isdecimal() else psutil.pids():
             # A daemon that an agent restarted bears that agent's tag.
             if pid == os.getpid():
                 continue
@@ -134,6 +139,19 @@ def paths_in_use(pid: int) -> Iterator[str]:
         for number in os.listdir(f"/proc/{pid}/fd"):
             with suppress(OSError):
                 yield os.readlink(f"/proc/{pid}/fd/{number}")
+
+
+def _started_since(tick: int) -> Iterator[int]:
+    """For Linux, which counts ticks from its boot. psutil's times move when the clock is set, and cost more."""
+    for pid in psutil.pids():
+        with suppress(OSError, IndexError):
+            file = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+            try:
+                started = int(os.read(file, 1024).rpartition(b")")[2].split(maxsplit=20)[19])
+            finally:
+                os.close(file)
+            if started >= tick or not started:  # a kernel that is emulated may not say
+                yield pid
 
 
 def _age(process: psutil.Process) -> tuple[float, int]:
