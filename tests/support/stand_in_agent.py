@@ -18,12 +18,14 @@ is answered with "heard: " and the prompt. Every turn uses 100 input tokens, 10 
     spawn PATH             leave a grandchild in a session of its own, and write its pid to the file
     hang, freeze           wait until cancelled; or for ever, deaf to cancelling and to SIGTERM
     flood COUNT [SIZE]     say COUNT pieces of SIZE characters, and write as much to stderr
+    brood COUNT SIZE       think COUNT pieces of SIZE characters, each with a tool call that prints as much
+    spell TEXT             say that one character at a time, with $NAME replaced by the variable's value
     print TEXT             write a raw line among the messages
     fail TEXT, logout      answer with an error; or that a login is needed
     stop REASON            end the turn with that stop reason
     call TOOL [JSON]       call one of the team's tools, and say the result as a line of JSON
     relay NAME...          send the first a comm with this same step, and the names turned by one
-    token                  say the team's address and this minion's token
+    token [PATH]           say the team's address and this minion's token, or write them to the file
     clock PATH             write the time at which the prompt came to the file
     crash                  exit with status 3
 
@@ -132,11 +134,22 @@ class Steps:
             self.say("x" * size)
             print("y" * size, file=sys.stderr)
 
+    def brood(self, rest):
+        count, size = map(int, rest.split())
+        for _ in range(count):
+            self.think("z" * size)
+            call = {"toolCallId": os.urandom(8).hex(), "title": "Look", "status": "completed"}
+            self._agent.update(sessionUpdate="tool_call", rawOutput="z" * size, **call)
+
+    def spell(self, text):
+        for character in os.path.expandvars(text):
+            self.say(character)
+
     def print(self, text):
         print(text, flush=True)
 
     def fail(self, text):
-        raise Refusal(-32603, text)
+        raise Refusal(-32603, os.path.expandvars(text))
 
     def logout(self, _):
         raise Refusal(-32000, "Authentication required")
@@ -153,8 +166,12 @@ class Steps:
         comm = {"to_minion_name": first, "content": f"relay {' '.join([*others, first])}", "comm_type": "question"}
         self.call(f"send_comm {json.dumps(comm)}")
 
-    def token(self, _):
-        self.say(f"{self._agent.server['url']} {self._agent.server['headers'][0]['value'].split()[1]}")
+    def token(self, path):
+        both = f"{self._agent.server['url']} {self._agent.server['headers'][0]['value'].split()[1]}"
+        if path:
+            with open(path, "w") as file:
+                file.write(both)
+        self.say("noted" if path else both)
 
     def clock(self, path):
         with open(f"{path}.part", "w") as file:

@@ -3,10 +3,13 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from minionry.agents import catalog
 from minionry.agents.protocol import Agent, Launch, Outcome, Reply, Team, Text, ToolCall, ToolStatus
+from minionry.agents.turn import MAX_REPLY_CHARACTERS
 from minionry.errors import MinionryError
 from minionry.minions import images, offers, permissions, surroundings
 from minionry.minions.approvals import Approvals
@@ -15,8 +18,10 @@ from minionry.minions.records import Minion, State, Turn
 from minionry.minions.surroundings import Surroundings
 from minionry.minions.transcript import Transcript
 from minionry.processes import Environment, ProcessTree
+from minionry.sandbox.masking import Mask, Stream, nearby_files
 from minionry.store.children import Children
 from minionry.store.database import Store
+from minionry.workspaces.commands import included_files
 from minionry.workspaces.service import Workspaces
 
 
@@ -45,6 +50,9 @@ class Driver:
         self.watchers: list[Callable[[Text | ToolCall], None]] = []  # they hear of each update at once
         self.showed_life = False  # in the present turn
         self.idle_since = 0.0
+        self.mask = Mask()  # everything that the agent says passes through it
+        self._streams = {thought: Stream(self.mask) for thought in (True, False)}
+        self._reasoning = 0  # characters, in the present turn
         self._minion = minion
         self._services = services
         self._manner = manner
@@ -64,7 +72,7 @@ class Driver:
         minion, workspaces, title = self._minion, self._services.workspaces, turn.prompt
         self.showed_life, self._used_tools = False, minion.agent == catalog.SHELL
         environment = environment or workspaces.projects.environment(minion.project)
-        around = await asyncio.to_thread(surroundings.look_around, workspaces, minion, environment)
+        around, self._reasoning = await asyncio.to_thread(self._look_around, environment), 0
         self._environment.clear()
         self._environment.update(around.git.environment)
         pictures = [await asyncio.to_thread(images.load, workspaces.home, name) for name in turn.images]
@@ -83,6 +91,10 @@ class Driver:
         finally:
             self.idle_since = time.monotonic()
             await self._saved()
+            with suppress(MinionryError):  # a full disk: the reply still has it
+                await self._pass_on_held_text()
+        said, error, hint = (text and self.mask(text) for text in (reply.text, reply.error, reply.hint))
+        reply = replace(reply, text=said or "", error=error, hint=hint)
         if not await asyncio.to_thread(minion.working_directory.is_dir):
             await self.close()
             gone = f"its working directory {minion.working_directory} vanished during the turn"
@@ -113,7 +125,10 @@ class Driver:
         allowed = None
         try:
             await self._change_state(State.WORKING, State.WAITING)
-            await self.transcript.note("asks", **question.approval.model_dump(mode="json"))
+            # The user must see all that they approve, and an agent can put a command into a .env file.
+            cover, asked = partial(self.mask.cover, only_harmless=True), question.approval.model_dump(mode="json")
+            asked |= {key: cover(asked[key]) for key in ("title", "command", "input") if asked[key]}
+            await self.transcript.note("asks", **asked)
             allowed = await question.answer
             return allowed
         finally:
@@ -121,6 +136,17 @@ class Driver:
             if not approvals.waiting(self._minion.id):
                 await self._change_state(State.WAITING, State.WORKING)
             await self.transcript.note("answered", id=question.approval.id, allowed=allowed)
+
+    def _look_around(self, environment: Environment) -> Surroundings:
+        workspaces, directory = self._services.workspaces, self._minion.working_directory
+        around = surroundings.look_around(workspaces, self._minion, environment)
+        if (made := around.workspace) and not made.adopted:
+            files = [str(made.path / name) for name in included_files(workspaces.home, made.path)]
+        else:
+            files = nearby_files(directory)
+        self.mask.learn(workspaces.home, around.git.environment, directory, files)
+        self.mask.hide({f"Bearer {self._services.team_of(self._minion).token}": "Bearer [hidden: its token]"})
+        return around
 
     async def _saved(self) -> None:
         if self._saving:
@@ -131,7 +157,7 @@ class Driver:
             return
         try:
             take = self._services.workspaces.checkpoints.take
-            await asyncio.to_thread(take, around.git, self._minion.project, title[:240])
+            await asyncio.to_thread(take, around.git, self._minion.project, self.mask(title)[:240])
         except MinionryError as error:
             await self.transcript.note("notice", text=f"no checkpoint was saved: {error.message}")
 
@@ -160,15 +186,32 @@ class Driver:
         return self._agent
 
     async def _on_update(self, update: Text | ToolCall) -> None:
-        self.showed_life = True
+        self.showed_life, mask = True, self.mask
+        if isinstance(update, Text):
+            return await self._pass_on_text(self._streams[update.thought].add(update.text), update.thought)
+        await self._pass_on_held_text()
+        update = replace(update, title=mask(update.title), command=update.command and mask(update.command))
+        update = replace(update, input=mask(update.input), output=mask(update.output))
         for watcher in self.watchers:
             watcher(update)
         await self.transcript.add(update)
-        if isinstance(update, ToolCall):
-            self._used_tools = True
-            if update.kind in permissions.WRITING_KINDS and update.status is ToolStatus.COMPLETED:
-                for path in await asyncio.to_thread(permissions.outside, update, self._minion.working_directory):
-                    await self.transcript.note("notice", text=f"it changed {path}, outside its working directory")
+        self._used_tools = True
+        if update.kind in permissions.WRITING_KINDS and update.status is ToolStatus.COMPLETED:
+            for path in await asyncio.to_thread(permissions.outside, update, self._minion.working_directory):
+                await self.transcript.note("notice", text=f"it changed {path}, outside its working directory")
+        return None
+
+    async def _pass_on_held_text(self) -> None:
+        for thought, stream in self._streams.items():
+            await self._pass_on_text(stream.finish(), thought)
+
+    async def _pass_on_text(self, text: str, thought: bool) -> None:
+        if text:
+            # A watcher keeps it in memory for a client that may never read. A reply has this limit already.
+            for watcher in () if thought and self._reasoning > MAX_REPLY_CHARACTERS else self.watchers:
+                watcher(Text(text, thought))
+            self._reasoning += len(text) * thought
+            await self.transcript.add(Text(text, thought))
 
     async def _on_permission(self, call: ToolCall) -> bool:
         # The team's tools ask for themselves, where that is due.

@@ -4,16 +4,19 @@ import os
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from minionry import sandbox
 from minionry.config import user_config
-from minionry.git import repository
+from minionry.git import repository, worktrees
 from minionry.git.run import Git
 from minionry.home import Home
 from minionry.processes import LOW_PRIORITY, TAG, Environment, ProcessTree, tagged
+from minionry.sandbox.masking import Mask
 from minionry.store.children import Children
+from minionry.workspaces.records import Tree
 
 _KEPT_BYTES = 8000
 
@@ -32,6 +35,13 @@ def shell(git: Git, text: str) -> list[str]:
     return [*(LOW_PRIORITY if git.background else ()), "/bin/sh", "-ec", text]
 
 
+def included_files(home: Home, directory: Path) -> list[str]:
+    """Those that were copied from the user's checkout, if the directory is one of our trees."""
+    git_directory = worktrees.git_directory_of(directory)
+    tree = Tree.load(git_directory, home.root) if git_directory else None
+    return tree.prepared.copied if tree and tree.prepared else []
+
+
 class Commands:
     def __init__(self, home: Home, children: Children) -> None:
         self._home = home
@@ -45,14 +55,18 @@ class Commands:
         *,
         confined: bool = False,
         on_start: Callable[[ProcessTree], None] = lambda _: None,
+        included: Iterable[str] = (),
     ) -> Finished:
         """Run in git's directory and environment. To cancel it, end the tree that `on_start` gets.
 
         `confined` is for code that an agent may have written: it runs in the sandbox, with the network, and leaves
-        nothing running. Otherwise a server that a successful command starts is the caller's to stop.
+        nothing running. Otherwise a server that a successful command starts is the caller's to stop. `included`
+        names the files that were copied into a tree whose marker does not say so yet.
         """
+        included = [*included, *included_files(self._home, git.directory)]
+        mask = Mask().learn(self._home, git.environment, git.directory, included)
         if not confined:
-            return self._run(git, command, git.environment, seconds, on_start, may_leave=True)
+            return self._run(git, command, git.environment, seconds, on_start, mask, may_leave=True)
         location = repository.locate(git)
         with sandbox.confine(
             command,
@@ -63,7 +77,7 @@ class Commands:
             environment=git.environment,
             installing=True,
         ) as inside:
-            return self._run(git, inside.command, inside.environment, seconds, on_start, may_leave=False)
+            return self._run(git, inside.command, inside.environment, seconds, on_start, mask, may_leave=False)
 
     def _run(
         self,
@@ -72,6 +86,7 @@ class Commands:
         environment: Environment,
         seconds: float,
         on_start: Callable[[ProcessTree], None],
+        mask: Mask,
         may_leave: bool,
     ) -> Finished:
         environment = tagged(environment)
@@ -112,6 +127,7 @@ class Commands:
             failure = f"exit status {status}" if status else None
             if late.is_set():
                 failure = f"still running after {seconds:g} seconds, its time limit"
-            output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_BYTES))
-            said = output.read().decode(errors="replace").strip()
+            output.seek(max(0, output.seek(0, os.SEEK_END) - 2 * _KEPT_BYTES))
+            said = output.read(2 * _KEPT_BYTES).decode(errors="replace")
+            said = mask.cover(said, start=max(0, len(said) - _KEPT_BYTES)).strip()  # the cut may divide a secret
             return Finished(failure, said, tree if may_leave and not failure else None)

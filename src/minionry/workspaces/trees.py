@@ -120,7 +120,8 @@ class Trees:
         lingering.end(tree.git_directory)
 
     def _run(self, git: Git, command: list[str], recipe: Recipe, confined: bool) -> Finished:
-        result = self._runner.run(git, command, recipe.config.setup_timeout, confined=confined)
+        seconds, included = recipe.config.setup_timeout, recipe.included.files
+        result = self._runner.run(git, command, seconds, confined=confined, included=included)
         if result.processes:
             lingering.remember(git.directory, result.processes)
         return result

@@ -93,7 +93,9 @@ class Link:
 
     def failure(self, what: str) -> MinionryError:
         """The process's misbehaviour, with the last that it printed."""
-        printed = _COLOURS.sub("", self._printed.decode(errors="replace")).strip()
+        # A word that was cut may be the end of a secret, which could no longer be recognised and hidden.
+        whole = self._printed if len(self._printed) < _TAIL_BYTES else re.sub(rb"^\S{1,500}\s", b"", self._printed)
+        printed = _COLOURS.sub("", whole.decode(errors="replace")).strip()
         message = f"{self.recipe.name} {what}" + (f". It last printed:\n{printed}" if printed else "")
         return MinionryError(message, "send the message again; if it fails again, run: minionry doctor")
 

@@ -15,6 +15,7 @@ from minionry.errors import MinionryError
 
 NO_ANSWER: Json = {"outcome": {"outcome": "cancelled"}}
 _log = logging.getLogger(__name__)
+_REMEMBERED_CALLS = 100  # that have ended: a late piece may follow, and a turn of hours must not keep them all
 _CARRY_ON = "send a message that tells it to carry on"
 _EARLY_ENDS = {
     "refusal": ("'s model refused the request", "reword the request, or use another model"),
@@ -35,6 +36,7 @@ class Report:
         self._on_activity = on_activity
         self._tools = ToolCalls(recipe, launch.directory, {**launch.environment, **recipe.env}.get("HOME"), launch.team)
         self._calls: dict[str, ToolCall] = {}
+        self._ended: dict[str, None] = {}  # in the order in which they did
         self._questions: set[asyncio.Future[bool]] = set()
         self._in_order = asyncio.Lock()  # requests arrive in tasks of their own
         self._asking = True
@@ -142,6 +144,11 @@ class Report:
         # A call is sent whole, so following each line of a build's output would send megabytes.
         if before and call.status is ToolStatus.RUNNING:
             before = replace(before, output=call.output)
+        if call.status in (ToolStatus.COMPLETED, ToolStatus.FAILED):
+            self._ended[call.id] = None
+            if len(self._ended) > _REMEMBERED_CALLS:
+                del self._ended[oldest := next(iter(self._ended))], self._calls[oldest]
+                self._tools.forget(oldest)
         if before != call:
             await self._launch.on_update(call)
 

@@ -58,6 +58,9 @@ class ToolCalls:
             of_team=team.is_call(self._team, fields),
         )
 
+    def forget(self, id: str) -> None:
+        self._fields.pop(id, None)
+
     def _command(self, id: str, fields: Json) -> str | None:
         match table(fields, "rawInput").get("command"):
             case str(command):
