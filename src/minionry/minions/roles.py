@@ -1,12 +1,13 @@
 """Roles: named instructions, as Markdown files with optional front matter."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from minionry.config import read_user_file
+from minionry.config import Text, read_user_file, reason_of, syntax_slip
 from minionry.errors import Fault, MinionryError
 from minionry.home import Home
 from minionry.workspaces.records import slug, unused_name
@@ -15,6 +16,11 @@ from minionry.workspaces.trees import explained
 _SHIPPED = Path(__file__).with_name("shipped_roles")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
 _OPENING = re.compile(r"\s*---[ \t]*\n")
+# As a word processor, a chat or another tool's syntax leaves it. It would pass for the start of the instructions.
+_MISTYPED_OPENING = re.compile(
+    r"\s*(?:[-\u2013\u2014]+|\+\+\+|```\w*\n---)\s*\n(?:name|description|type|capabilities) ?[:=]", re.IGNORECASE
+)
+_KEYS = ("name", "description", "type", "capabilities")
 _MOST_FRONT_MATTER = 20_000
 
 
@@ -32,10 +38,12 @@ class Role(BaseModel):
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
 
     id: str  # the file's name without .md
-    name: str = ""
-    description: str = ""
+    name: Text = ""
+    description: Text = ""
     type: Annotated[Literal["worker", "qc"], BeforeValidator(_lower)] = "worker"
-    capabilities: Annotated[list[str], BeforeValidator(_as_list)] = Field(default=[], max_length=100)
+    capabilities: Annotated[list[Annotated[Text, Field(max_length=100)]], BeforeValidator(_as_list)] = Field(
+        default=[], max_length=100
+    )
     instructions: str
     path: Path
     problem: str | None = None  # only in a listing: why the file cannot be used
@@ -63,8 +71,8 @@ def listing(home: Home, checkout: Path | None) -> list[Role]:
         try:
             found.append(load(path))
         except MinionryError as error:
-            problem = f"{error.message} ({error.hint})"
-            found.append(Role(id=path.stem, name=path.stem, instructions="", path=path, problem=problem))
+            problem, shown = _shown(f"{error.message} ({error.hint})"), Path(_shown(str(path)))
+            found.append(Role(id=shown.stem, name=shown.stem, instructions="", path=shown, problem=problem))
     return found
 
 
@@ -83,8 +91,11 @@ def create(home: Home, instructions: str, kind: str) -> Role:
 def load(path: Path) -> Role:
     import yaml  # 15 ms that a daemon without roles need not pay
 
+    if _shown(path.name) != path.name:
+        raise MinionryError(f"the name of {path} is not UTF-8", "rename it", Fault.INVALID)
     text = read_user_file(path)
     fields: object = {}
+    keys: Counter[str] = Counter()
 
     def invalid(reason: str, hint: str) -> MinionryError:
         return MinionryError(f"the front matter of {path} is not valid: {reason}", hint, Fault.INVALID)
@@ -94,22 +105,38 @@ def load(path: Path) -> Role:
             raise invalid(f"it is longer than {_MOST_FRONT_MATTER:,} characters", "move long text below it")
         try:
             # The blank line stands for the opening dashes, so that an error has the file's own line number.
-            fields, text = yaml.load(f"\n{front[1] or ''}", yaml.BaseLoader) or {}, text[front.end() :]
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            loader = yaml.BaseLoader(f"\n{front[1] or ''}")
+            node, text = loader.get_single_node(), text[front.end() :]
+            fields = (node and loader.construct_document(node)) or {}
+            keys.update(key.value.lower() for key, _ in (node.value if isinstance(node, yaml.MappingNode) else ()))
+        except RecursionError as error:
+            raise invalid("it is nested too deep", _hint("", "")) from error
+        except (yaml.YAMLError, ValueError, OverflowError) as error:
             reason = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
             raise invalid(reason, _hint(reason, front[0])) from error
     elif _OPENING.match(text):
         raise invalid("it has no closing --- line", "add one before the instructions")
+    elif _MISTYPED_OPENING.match(text):
+        raise invalid("the file does not start with a --- line", "put it between two lines of three hyphens")
+    if twice := [key for key in _KEYS if keys[key] > 1]:
+        raise invalid(f"{twice[0]} is given twice", "keep one")
     if not isinstance(fields, dict):
         raise invalid("it must be lines of `key: value`", _hint("", front[0] if front else ""))
-    known = {key.lower(): value for key, value in fields.items() if value != ""}
+    known = {key.lower(): value for key, value in fields.items() if value not in ("", "null", "~")}
     ours = {"id": path.stem, "instructions": text.strip(), "path": path, "problem": None}
     try:
         return Role.model_validate({"name": path.stem, **known, **ours})
     except ValidationError as error:
         problems = error.errors()[:3]
-        reason = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in problems)
-        raise invalid(reason, f"correct the value of {problems[0]['loc'][0]}, or leave it out") from error
+        reason = "; ".join(f"{problem['loc'][0]}: {reason_of(problem)}" for problem in problems)
+        hint = f"correct the value of {problems[0]['loc'][0]}, or leave it out"
+        raise invalid(
+            reason, (isinstance(value := problems[0]["input"], str) and syntax_slip(value, 0)) or hint
+        ) from error
+
+
+def _shown(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def _hint(reason: str, front_matter: str) -> str:
@@ -117,6 +144,10 @@ def _hint(reason: str, front_matter: str) -> str:
         return "remove that character"
     if "\xa0" in front_matter:
         return "replace its no-break spaces with ordinary ones"
+    if "escape" in reason:
+        return "put a value that has a backslash between single quotes"
+    if "'\\t'" in reason:
+        return "indent with spaces, not tabs"
     if "mapping values are not allowed" in reason:
         return "a value that holds a colon needs quotes"
     return "write each line as `key: value`, with quotes around a value that starts with a symbol"

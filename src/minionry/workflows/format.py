@@ -1,9 +1,10 @@
 """What a workflow file may hold. Files come from editors and other tools, so spelling is lenient and meaning is not."""
 
 import re
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from minionry.config import Command, Text
@@ -34,7 +35,7 @@ def _word(value: object) -> object:
 _NUMBER = BeforeValidator(_no_boolean, json_schema_input_type=float | Annotated[str, Field(pattern=r"^[-\d. ]*$")])
 Id = Annotated[Text, Field(min_length=1, max_length=1000), BeforeValidator(_trimmed, json_schema_input_type=str | int)]
 Name = Annotated[Text, BeforeValidator(_trimmed)]
-Criteria = Annotated[list[Text], BeforeValidator(_lines, json_schema_input_type=list[str] | str | None)]
+Criteria = Annotated[list[Text], FailFast(), BeforeValidator(_lines, json_schema_input_type=list[str] | str | None)]
 Language = Annotated[Literal["python", "javascript", "typescript"], BeforeValidator(_word)]
 
 
@@ -72,7 +73,7 @@ class Task(_Part):
     id: Id
     title: Text = ""
     prompt: Text = Field("", description="The instructions, else the title. For the agent shell, a command.")
-    dependencies: list[Id] = Field([], description="They order tasks, pass output and pass code.")
+    dependencies: list[Id] = Field([], fail_fast=True, description="They order tasks, pass output and pass code.")
     parallel_group: Annotated[float | None, _NUMBER] | None = Field(None, description="It waits for lower groups.")
     worker_agent: Part | None = None
     qc_agent: Part | None = None
@@ -132,11 +133,15 @@ class Workflow(_Part):
 
     name: Text = ""
     tasks: list[Task] = Field(min_length=1, max_length=MOST_TASKS)
-    lambdas: list[Lambda] = []
+    lambdas: list[Lambda] = Field([], fail_fast=True)
+
+    @cached_property
+    def _lambdas_by_id(self) -> dict[str, Lambda]:
+        return {each.id: each for each in self.lambdas}
 
     def script_of(self, task: Task) -> Lambda:
         if task.lambda_id and not task.lambda_script:
-            return next(each for each in self.lambdas if each.id == task.lambda_id)
+            return self._lambdas_by_id[task.lambda_id]
         return Lambda(id=task.id, name=task.label, language=task.lambda_language, script=task.lambda_script)
 
 

@@ -49,8 +49,12 @@ class Command(Shown):
 
 
 def commands_in(workflow: Workflow) -> Iterator[Command]:
+    """A script that several tasks share is given once, with the first of them."""
+    given: set[tuple[str, str]] = set()
     for task in workflow.tasks:
-        if task.is_transformer and (script := workflow.script_of(task)).script:
+        script = workflow.script_of(task) if task.is_transformer else None
+        if script and script.script and (script.language, script.script) not in given:
+            given.add((script.language, script.script))
             yield Command(task=task.id, kind=script.language, text=script.script)
         if not task.is_transformer and catalog.SHELL in (task.agent, task.worker_agent and task.worker_agent.agent):
             yield Command(task=task.id, kind="shell", text=task.instructions)

@@ -2,27 +2,38 @@
 
 import difflib
 import json
+import math
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from minionry.config import reason_of, syntax_slip
 from minionry.errors import Fault, MinionryError, count
 from minionry.workflows.format import MOST_TASKS, Id, Task, Workflow
 from minionry.workflows.graph import Graph
 from minionry.workflows.records import Problem
 
 MOST_BYTES = 10_000_000
+MOST_VALUES = 1_000_000  # parsed, a value can take 30 times the room of its text
 _MOST_DEPTH = 64
 _MOST_PROBLEMS = 200
 _MOST_COMPARISONS = 100_000  # of ids, in looking for suggestions
 _FIELDS = {each.alias or name for name, each in Task.model_fields.items()}
 _SHOWN_ONLY = {"estimatedDuration", "estimatedToolCalls"}
+_NO_STRUCTURE = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{},]++)++', re.DOTALL)
+_JSON_SLIPS = {
+    r"\Z": "the text ends too early",
+    r"/[/*]|#": "JSON has no comments",
+    r"'": "write double quotes in place of single ones",
+    r"[\n\t]": "a quote is missing, or a text has a line break or a tab that should be \\n or \\t",
+}
 _ID: TypeAdapter[str] = TypeAdapter(Id)
 
 
@@ -41,13 +52,24 @@ class Reading:
         raise MinionryError(message, "correct it; minionry workflow schema describes every field", Fault.INVALID)
 
 
+def excess(text: str, most_depth: int, most_values: int) -> str | None:
+    """What JSON has too much of, found without parsing it. Each list, object and comma counts as a value."""
+    if len(text) <= most_values and text.count("[") + text.count("{") <= most_depth:
+        return None
+    structure = _NO_STRUCTURE.sub("", text)
+    if len(structure) - structure.count("]") - structure.count("}") > most_values:
+        return f"holds more than {most_values:,} values"
+    steps = (1 if mark in "[{" else -1 for mark in structure[: 2 * most_values].replace(",", ""))
+    return f"is nested more than {most_depth} deep" if max(accumulate(steps), default=0) > most_depth else None
+
+
 def read_bytes(content: bytes) -> Reading:
     if len(content) > MOST_BYTES:
         return _refused(f"it is larger than {MOST_BYTES // 10**6} MB")
     try:
         return read_text(content.decode(json.detect_encoding(content)))
     except UnicodeDecodeError:
-        return _refused("it is not UTF-8 text")
+        return _refused("it is not UTF-8 text: save it as UTF-8")
 
 
 def read_text(text: str) -> Reading:
@@ -61,12 +83,12 @@ def read_text(text: str) -> Reading:
 
     if len(text) > MOST_BYTES:
         return _refused(f"it is larger than {MOST_BYTES // 10**6} MB")
+    if too_much := excess(text := text.removeprefix("\ufeff"), _MOST_DEPTH, MOST_VALUES):
+        return _refused(f"it {too_much}")
     try:
-        document = json.loads(text.removeprefix("\ufeff"), object_pairs_hook=note_repeats)
+        document = json.loads(text, object_pairs_hook=note_repeats)
     except json.JSONDecodeError as error:
-        return _refused(f"it is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}")
-    except RecursionError:
-        return _refused(f"it is nested more than {_MOST_DEPTH} deep")
+        return _refused(f"it is not valid JSON at line {error.lineno}, column {error.colno}: {_cause(error)}")
     except ValueError:
         return _refused("it holds a number with thousands of digits")
     reading = read(document)
@@ -81,7 +103,8 @@ def read(document: Any) -> Reading:
     try:
         json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
     except ValueError:
-        return _refused("it holds NaN, Infinity or half of a surrogate pair, which JSON does not allow")
+        where = _shown(".".join(next(_unwritable(document), ["it"])) or "it")
+        return _refused(f"{where} holds NaN, Infinity or half of a surrogate pair, which JSON does not allow")
     if not isinstance(document, dict) or not isinstance(entries := document.get("tasks"), list) or not entries:
         return _refused('it must be an object with at least one task: {"tasks": [{"id": "a", ...}]}', document)
     if len(entries) > MOST_TASKS:
@@ -90,7 +113,7 @@ def read(document: Any) -> Reading:
     try:
         workflow = Workflow.model_validate(document)
     except ValidationError as error:
-        problems = [_explained(each["loc"], each["msg"], entries) for each in error.errors()[:_MOST_PROBLEMS]]
+        problems = [_explained(each, entries) for each in error.errors()[:_MOST_PROBLEMS]]
     tasks = workflow.tasks if workflow else list(filter(None, map(_salvaged, entries)))
     lambdas = document.get("lambdas")
     scripts = [name for name in map(_id_of, lambdas) if name] if isinstance(lambdas, list) else []
@@ -106,6 +129,20 @@ def graph_of(workflow: Workflow) -> Graph:
 
 def _refused(message: str, document: Any = None) -> Reading:
     return Reading(document, problems=[Problem(message=message)])
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    slips = (cause for start, cause in _JSON_SLIPS.items() if re.compile(start).match(error.doc, error.pos))
+    return syntax_slip(error.doc, error.pos) or next(slips, error.msg.removesuffix(" at"))
+
+
+def _unwritable(value: Any) -> Iterator[list[str]]:
+    """The places of what JSON cannot hold."""
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from ([str(key), *place] for place in _unwritable(inner))
+    elif not math.isfinite(value) if isinstance(value, float) else re.search("[\ud800-\udfff]", str(value)):
+        yield []
 
 
 def _is_too_deep(document: Any) -> bool:
@@ -126,12 +163,11 @@ def _id_of(entry: Any) -> str | None:
     return None
 
 
-def _explained(place: tuple[int | str, ...], message: str, entries: list[Any]) -> Problem:
-    task = None
+def _explained(finding: Mapping[str, Any], entries: list[Any]) -> Problem:
+    task, place = None, finding["loc"]
     if len(place) > 1 and place[0] == "tasks" and isinstance(number := place[1], int):
         task, place = _id_of(entries[number]) or f"#{number + 1}", place[2:]
-    message = message.removeprefix("Value error, ").removeprefix("Input ").partition(" or instance of")[0]
-    message = "holds a NUL character" if "match pattern" in message else message
+    message = reason_of(finding).removeprefix("Input ").partition(" or instance of")[0]
     return Problem(task=task, field=".".join(map(str, place)) or None, message=message)
 
 

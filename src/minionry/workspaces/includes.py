@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from minionry.config import read_user_file
+from minionry.config import is_pattern, pattern_slip, read_user_file
 from minionry.errors import Fault, MinionryError
 from minionry.files import signature
 from minionry.git import repository
@@ -17,6 +17,7 @@ from minionry.git.run import Git
 
 PATTERNS_FILE = ".worktreeinclude"
 MOST_FILES = 100_000
+_MOST_PATTERNS = 1000  # every file in the checkout is matched against each
 
 # Agents' local instructions and allow rules. A change to one of them is no reason to run setup again.
 AGENT_SETTINGS = (
@@ -49,6 +50,7 @@ class Includes:
         self._checkout = checkout
         self._text = ""
         self._spec = GitIgnoreSpec.from_lines([])
+        self._slips: list[str] = []
         self._listings: dict[str, _Listing] = {}
         self._last: tuple[object, Included] | None = None
         self._index: int | None = None  # its signature, while there is a note that committing would answer
@@ -56,7 +58,7 @@ class Includes:
     def find(self, git: Git, hooks_path: str | None, rules: list[Path], index: Path) -> Included:
         """`rules` are the ignore files outside the checkout."""
         self._read_patterns()
-        notes: list[str] = []
+        notes = [*self._slips]
         paths = [*AGENT_SETTINGS, *self._matches(notes), *self._hooks(hooks_path)]
         found = {path: sign for path in paths if (sign := signature(self._checkout / path)) is not None}
         if not found and not notes:
@@ -80,14 +82,21 @@ class Includes:
         return signature(full.resolve() if full.is_symlink() and full.is_file() else full) or 0
 
     def _read_patterns(self) -> None:
-        text = read_user_file(self._checkout / PATTERNS_FILE)
-        if text != self._text:
-            try:
-                self._spec = GitIgnoreSpec.from_lines(text.splitlines())
-            except ValueError as error:
+        text = read_user_file(path := self._checkout / PATTERNS_FILE)
+        if text == self._text:
+            return
+        numbered = enumerate(text.split("\n"), 1)
+        lines = {number: line for number, line in numbered if line.strip() and not line.lstrip().startswith("#")}
+        if len(lines) > _MOST_PATTERNS:
+            message = f"{path} has {len(lines):,} patterns, and the limit is {_MOST_PATTERNS:,}"
+            raise MinionryError(message, "name folders, or use *, in place of single files", Fault.INVALID)
+        for number, line in lines.items():
+            if not is_pattern(line):
                 hint = "write it as in .gitignore, with / between folders"
-                raise MinionryError(f"{self._checkout / PATTERNS_FILE}: {error}", hint, Fault.INVALID) from error
-            self._text, self._listings = text, {}
+                raise MinionryError(f"{path}, line {number}: {line[:80]} is not a pattern", hint, Fault.INVALID)
+        slips = ((number, slip) for number, line in lines.items() if (slip := pattern_slip(line)))
+        self._slips = [f"line {number} of {PATTERNS_FILE} {slip}" for number, slip in slips][:5]
+        self._spec, self._text, self._listings = GitIgnoreSpec.from_lines(lines.values()), text, {}
 
     def _matches(self, notes: list[str]) -> Iterator[str]:
         waiting, number = [""] if self._text.strip() else [], 0
