@@ -72,4 +72,4 @@ def test_costs_are_shown_and_a_minion_that_waits_for_approval_is_flagged(user, o
     own_repo.ok("minion", "send", "mia", "run true")
     eventually(lambda: named(own_repo, "minions", "mia", "--stuck-after", "0")["flags"] == ["waiting"])
     text = own_repo.ok("status").stdout
-    assert "minionry minion approve mia" in text and text.count("110 tokens, $0.01") == 2
+    assert "minionry minion approve mia" in text and text.count("110 tokens, $0.01") == 1

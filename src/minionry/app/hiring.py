@@ -1,6 +1,7 @@
 """Making minions together with where they work: `minion new` and `run`."""
 
 import asyncio
+import re
 
 from pydantic import BaseModel
 
@@ -15,6 +16,8 @@ from minionry.minions.surroundings import usable_directory
 from minionry.workspaces.projects import Place
 from minionry.workspaces.records import slug, unused_name
 from minionry.workspaces.service import NotedWorkspace, Start
+
+_DANGLING = re.compile(r"(-(a|an|and|as|at|by|for|from|in|into|of|on|or|so|that|the|to|when|which|with))+$")
 
 
 class NotedMinion(Minion):
@@ -65,7 +68,7 @@ async def run(app: App, place: Place, prompts: list[str], traits: Traits, start:
     taken |= app.minions.names(project) | app.workspaces.registry.names(project)
     names = []
     for prompt in prompts:
-        names.append(unused_name(slug(prompt), taken))
+        names.append(unused_name(_name_for(prompt), taken))
         taken.add(names[-1])
     failures: list[MinionryError] = []
 
@@ -107,6 +110,13 @@ async def in_new_workspace(
         await removing.remove_workspace(app, workspace, force=True)
         raise
     return made, workspace
+
+
+def _name_for(prompt: str) -> str:
+    """Its first words, without any that lead up to those which were cut off."""
+    name = slug(prompt)
+    is_cut = len(re.findall(r"[^\W_]+", prompt[:200])) > name.count("-") + 1
+    return _DANGLING.sub("", name) if is_cut else name
 
 
 def _left_behind(place: Place, start: Start) -> list[str]:

@@ -75,6 +75,11 @@ class Follower:
         elif event["kind"] == "comm.sent" and data["recipient_name"] == "user":
             output.notes([f"{data['sender_name']} to you: {output.line(data['summary'])}   (minionry comms inbox)"])
 
+    def attend(self, approval: dict[str, Any]) -> None:
+        """Put a request to the user, unless it has been answered."""
+        if self._is_open(approval):
+            self._ask(approval)
+
     def _follow(self, show: Callable[[Event], None], pause: Pause, whole_team: bool) -> None:
         while self._open or (whole_team and not self._is_settled()):
             requests = {}

@@ -67,9 +67,9 @@ class Escort(Follower):
                 self._attend(approval)
 
     def _attend(self, approval: dict[str, Any]) -> None:
-        if approval["id"] not in self._asked and self._is_open(approval):
+        if approval["id"] not in self._asked:
             self._asked.add(approval["id"])
-            self._ask(approval)
+            self.attend(approval)
 
     def _show(self, news: dict[str, str]) -> None:
         if checking := [self._tickets[identity]["name"] for identity, status in news.items() if status == "checking"]:

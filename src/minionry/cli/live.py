@@ -11,7 +11,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from minionry.cli import output
+from minionry.cli import output, transcript
 
 _MARKS = {"completed": ("✓", "green"), "failed": ("✗", "red"), "cancelled": ("■", "yellow"), "asks": ("?", "yellow")}
 
@@ -82,7 +82,7 @@ class Board(View):
         elif kind == "minion.thought":
             row.activity = "thinking"
         elif kind == "minion.tool":
-            row.said, row.activity = "", data["command"] or data["title"]
+            row.said, row.activity = "", transcript.call(data)
         elif kind in ("minion.asks", "minion.answered"):
             row.state = "asks" if kind == "minion.asks" else "working"
         elif kind == "turn.ended":

@@ -68,7 +68,14 @@ def ago(moment: float) -> str:
 def cost(minion: dict[str, Any]) -> str:
     tokens = (minion["input_tokens"] or 0) + (minion["output_tokens"] or 0)
     dollars = minion["dollars"]
-    return ", ".join([f"{tokens:,} tokens"] * bool(tokens) + ([f"${dollars:.2f}"] if dollars else []))
+    price = [] if not dollars else ["<$0.01"] if dollars < 0.005 else [f"${dollars:.2f}"]
+    return ", ".join([f"{tokens:,} tokens"] * bool(tokens) + price)
+
+
+def meanwhile(args: Namespace, text: str) -> None:
+    """Say why there will be a wait."""
+    if not args.json and sys.stderr.isatty():
+        print(text, file=sys.stderr)
 
 
 def can_ask(args: Namespace) -> bool:

@@ -1,5 +1,6 @@
 """Showing a minion's events as text."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
@@ -27,6 +28,16 @@ def request(name: str, approval: dict[str, Any], with_commands: bool) -> str:
     return text + commands * with_commands
 
 
+def call(tool: dict[str, Any]) -> str:
+    """Some agents' titles name no file, and some nothing else."""
+    names = [os.path.basename(path) for path in tool["paths"]]
+    if tool["command"] or not names:
+        return str(tool["command"] or tool["title"])
+    if not any(name in tool["title"] for name in names):
+        return f"{tool['title']}: {', '.join(names)}"
+    return str(f"{tool['kind']} {tool['title']}" if tool["paths"][0].endswith(tool["title"]) else tool["title"])
+
+
 class Printer:
     """The agent's own words go to `words`, and everything about them to `remarks`."""
 
@@ -48,9 +59,7 @@ class Printer:
             print(text := output.safe(data["text"]), end="", file=self._words, flush=True)
             self._mid_line = not text.endswith("\n") if text else self._mid_line
         elif kind == "minion.tool" and data["status"] in ("completed", "failed"):
-            self._remark(
-                f"  [{output.line(data['command'] or data['title'])}{': failed' * (data['status'] == 'failed')}]"
-            )
+            self._remark(f"  [{output.line(call(data))}{': failed' * (data['status'] == 'failed')}]")
         elif kind == "minion.notice":
             self._remark(f"note: {output.safe(data['text'])}")
         elif kind == "comm.sent":

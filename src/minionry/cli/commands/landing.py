@@ -16,6 +16,8 @@ from minionry.errors import count
 )
 def conflicts(args: Namespace, client: Client) -> Result:
     """Show which workspaces would conflict with one another or with their target, as their files are now."""
+    if args.check:
+        output.meanwhile(args, "Running the check. If it fails, it runs again until the cause is found.")
     picture = (
         client.post("/api/conflicts/check") if args.check else client.get("/api/conflicts", project=client.project)
     )

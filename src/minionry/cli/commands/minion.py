@@ -101,12 +101,37 @@ def send(args: Namespace, client: Client) -> Result:
     return Result({**turn, "status": "failed" if failed else "completed"}, failed=failed)
 
 
-@command("minion approve", NAME, flag("--always", "and allow the same in this project from now on"), _APPROVAL)
+@command(
+    "minion approve",
+    argument(
+        "name", nargs="?", metavar="NAME", help="a name or an id (default: ask about each request in the project)"
+    ),
+    flag("--always", "and allow the same in this project from now on"),
+    _APPROVAL,
+)
 def approve(args: Namespace, client: Client) -> Result:
     """allow what a minion has asked to do"""
+    if args.name is None:
+        return _answer_each(args, client)
     approval = client.post(_route(args, "/answer"), allow=True, always=args.always, id=args.id)
     notes = ["allowed this once: such a request always asks"] if args.always and not approval["can_remember"] else []
     return Result(approval, f"Allowed: {transcript.action(approval)}", notes)
+
+
+def _answer_each(args: Namespace, client: Client) -> Result:
+    """Also the requests that come meanwhile. Without a terminal they are only shown, and nothing is allowed."""
+    if args.always or args.id:
+        raise UsageError("--always and --id need a NAME")
+    follower, shown = Follower(client, args, {}, 0), set[str]()
+    while True:
+        minions = client.get("/api/minions", project=client.project)
+        waiting = [approval for minion in minions for approval in minion["approvals"]]
+        if not (new := [approval for approval in waiting if approval["id"] not in shown]):
+            break
+        for approval in new:
+            shown.add(approval["id"])
+            follower.attend(approval)
+    return Result(waiting, "" if waiting else "No minion is waiting for an approval.", failed=bool(waiting))
 
 
 @command("minion deny", NAME, _APPROVAL)

@@ -26,7 +26,9 @@ def init(args: Namespace, client: Client) -> Result:
         return Result({**proposal, "written": []}, "Nothing was written. To write them: minionry init --yes", notes)
     proposal = client.post("/api/init", write=True)
     written = list(proposal["files"])
-    return Result({**proposal, "written": written}, f"Wrote {' and '.join(written)}. Next: minionry trust", notes)
+    return Result(
+        {**proposal, "written": written}, f"Wrote {' and '.join(written)}, to commit. Next: minionry trust", notes
+    )
 
 
 @command(

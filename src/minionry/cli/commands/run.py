@@ -156,7 +156,11 @@ def _conflicts(client: Client, results: list[Job]) -> list[str]:
 
 def _detached(results: list[Job]) -> str:
     rows = [[result["name"], output.line(result["error"] or result["workspace"]["path"])] for result in results]
-    return f"{output.table(rows)}\n\nWatch them: minionry status, or minionry minion log NAME --follow"
+    steps = [
+        ["Watch them:", "minionry status, or minionry minion log NAME --follow"],
+        ["Answer them:", "minionry minion approve"],
+    ]
+    return f"{output.table(rows)}\n\n{output.table(steps)}"
 
 
 def _summary(results: list[Job]) -> str:

@@ -97,6 +97,7 @@ def status(args: Namespace, client: Client) -> Result:
         raise UsageError("--stuck-after must be 0 or more")
     state = client.get("/api/status", measure=args.measure, stuck_after=args.stuck_after)
     state["url"] = client.address().url
+    state["executions"] = [each for each in client.get("/api/executions")["executions"] if each["status"] == "running"]
     if args.json:
         return Result(state)
 
@@ -132,6 +133,7 @@ def reset(args: Namespace, client: Client) -> Result:
 @command("doctor")
 def doctor(args: Namespace, client: Client) -> Result:
     """Say what is installed and logged in, and how to fix what is not."""
+    output.meanwhile(args, "Asking each agent...")
     report = client.post("/api/doctor")
     findings = []
     for check in report["checks"]:

@@ -47,7 +47,7 @@ def list_checkpoints(args: Namespace, client: Client) -> Result:
     if not checkpoints:
         return Result(checkpoints, "No checkpoints yet. One is saved before a minion's first turn.")
     rows = [[c["id"], output.ago(c["created"]), c["commit"][:10], output.line(c["title"], 70)] for c in checkpoints]
-    return Result(checkpoints, output.table([["ID", "SAVED", "COMMIT", "WHEN"], *rows]))
+    return Result(checkpoints, output.table([["ID", "SAVED", "COMMIT", "TITLE"], *rows]))
 
 
 @command("checkpoint restore", NAME, argument("id", metavar="ID"))

@@ -19,6 +19,7 @@ from minionry.errors import MinionryError, count
 _MOST_BYTES = 10_000_000
 _MOST_ROWS = 40
 _WORTH_A_LINE = ("task-complete", "merge-start", "task-moved")
+_OUTCOMES = {"success": "completed", "failure": "failed"}
 _FILE = argument("file", metavar="FILE", help="a path, or a name from: minionry workflow list")
 _ID = argument("id", metavar="ID", help="an execution's id, from: minionry workflow history")
 _DETACH = flag("--detach", "return once it has started")
@@ -141,6 +142,8 @@ def show(args: Namespace, client: Client) -> Result:
         which = f", candidate {each['candidate']}{' (kept)' * each['kept']}" * (task["attempts"][-1]["candidate"] > 1)
         score = f" with a score of {each['verdict']['score']:g}" if each["verdict"] else ""
         lines.append(f"\nAttempt {each['number']}{which}: {each['error'] or 'passed' + score}")
+        said = each["verdict"]["feedback"] if each["verdict"] and not each["error"] else ""
+        lines += [f"  {output.line(said, 600)}"] if said else []
         lines += [f"  host:   {each['host']}"] if each.get("host") else []
         minions = (("worker", each["workerId"]), ("review", each["reviewerId"]))
         lines += [f"  {part}: minionry minion log {minion}" for part, minion in minions if minion]
@@ -264,7 +267,7 @@ class _Watcher(Follower):
                 if board:
                     board.show(name, data, when)
                 elif name == "task-paused" or (name in _WORTH_A_LINE and not is_quiet):
-                    said = data["status"] if name == "task-complete" else data["message"]
+                    said = _OUTCOMES[data["status"]] if name == "task-complete" else data["message"]
                     print(output.line(f"{data.get('taskTitle', 'At the end')}: {said}", 600), file=sys.stderr)
                 if name == "approval-needed" and self._is_open(data["approval"]):
                     with board.pause() if board else nullcontext():
