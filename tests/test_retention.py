@@ -4,11 +4,16 @@ import time
 import pytest
 from sqlalchemy import select
 
+from minionry.agents.protocol import Text
+from minionry.errors import MinionryError
+from minionry.minions.records import Minion
+from minionry.minions.transcript import Transcript
 from minionry.store import retention, tables
 from minionry.store.database import Store
 from minionry.store.feed import Feed, Speaker, speaking
 from minionry.store.retention import DROPPED, Retention
 from minionry.store.workflow_tables import executions
+from tests.support.machine import mounted
 from tests.workflows.support import events, run, shell
 
 
@@ -147,3 +152,29 @@ async def test_an_agents_words_wake_only_those_who_hear_it(store, anyio_backend)
     with store.write() as write:
         write.emit("turn.ended", "p", "b")
     assert await waiting["b"]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_words_that_a_full_disk_refused_are_written_later_and_in_order(tmp_path, anyio_backend):
+    with mounted(tmp_path / "disk", "-t", "tmpfs", "-o", "size=2m", "none") as disk:
+        store = Store(str(disk / "minionry.db"))
+        transcript = Transcript(store, Minion.model_construct(id="m", project="p", parent=None))
+        with pytest.raises(OSError, match="No space"):
+            (disk / "filler").write_bytes(bytes(3_000_000))
+        await transcript.add(Text("first"))
+        with pytest.raises(MinionryError, match="full"):
+            await transcript.flush()
+        (disk / "filler").unlink()
+
+        await transcript.note("notice", text="second")
+
+        assert [event.data["text"] for event in store.events(0)] == ["first", "second"]
+        store.close()
+
+
+def test_a_command_that_floods_does_not_fill_the_disk(repo):
+    size = "python -c 'import os; exit(os.fstat(1).st_size > 16_000_000)'"
+    repo.configure(f'spares = 0\nsetup = "yes | head -c 20000000; until {size}; do sleep 0.1; done; echo end; exit 3"')
+
+    assert "y\ny\nend" in repo.fails("workspace", "new", "a").replace(" ", "")

@@ -45,8 +45,8 @@ def test_no_secret_reaches_a_log_an_event_the_database_or_a_git_object(user, tmp
     repo.ok("minion", "new", "a", "--worktree")
     steps = [f"token {tmp_path}/token", f"run {PRINT}; cat {user.home}/token {user.home}/config.toml"]
     steps += [f"run echo Bearer $(cut -d ' ' -f 2 {tmp_path}/token)", "spell it is $SERVICE_TOKEN.", "edit refused"]
-    steps += ["run rm .gitignore", "fail the key $OPENAI_API_KEY is wrong"]
-    assert "the key [hidden: OPENAI_API_KEY] is" in repo.run("minion", "send", "a", "\n".join(steps), "--wait").stderr
+    steps += ["run rm .gitignore", "fail the key $SERVICE_TOKEN is wrong"]
+    assert "the key [hidden: SERVICE_TOKEN] is" in repo.run("minion", "send", "a", "\n".join(steps), "--wait").stderr
     assert "[hidden: SERVICE_TOKEN]." in repo.ok("minion", "log", "a").stdout
     repo.ok("checkpoint", "restore", "a", "1")
     work = user.at(repo.json("minion", "show", "a")["working_directory"])

@@ -19,7 +19,7 @@ is answered with "heard: " and the prompt. Every turn uses 100 input tokens, 10 
     hang, freeze           wait until cancelled; or for ever, deaf to cancelling and to SIGTERM
     flood COUNT [SIZE]     say COUNT pieces of SIZE characters, and write as much to stderr
     brood COUNT SIZE       think COUNT pieces of SIZE characters, each with a tool call that prints as much
-    spell TEXT             say that one character at a time, with $NAME replaced by the variable's value
+    spell TEXT             say that one character at a time
     print TEXT             write a raw line among the messages
     fail TEXT, logout      answer with an error; or that a login is needed
     stop REASON            end the turn with that stop reason
@@ -28,6 +28,8 @@ is answered with "heard: " and the prompt. Every turn uses 100 input tokens, 10 
     token [PATH]           say the team's address and this minion's token, or write them to the file
     clock PATH             write the time at which the prompt came to the file
     crash                  exit with status 3
+
+In spell, fail and call, $SERVICE_TOKEN stands for the value of that variable.
 
 A denied request ends the turn, as it does on Codex. Conversations are kept under $HOME. Models: small, large.
 Modes: default, auto (which asks nothing). Arguments: --hang-at-start, --logged-out, --no-load.
@@ -57,6 +59,10 @@ class Stop(Exception):
 
 def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def expanded(text):
+    return text.replace("$SERVICE_TOKEN", os.environ.get("SERVICE_TOKEN", ""))
 
 
 class Steps:
@@ -142,14 +148,14 @@ class Steps:
             self._agent.update(sessionUpdate="tool_call", rawOutput="z" * size, **call)
 
     def spell(self, text):
-        for character in os.path.expandvars(text):
+        for character in expanded(text):
             self.say(character)
 
     def print(self, text):
         print(text, flush=True)
 
     def fail(self, text):
-        raise Refusal(-32603, os.path.expandvars(text))
+        raise Refusal(-32603, expanded(text))
 
     def logout(self, _):
         raise Refusal(-32000, "Authentication required")
@@ -159,7 +165,7 @@ class Steps:
 
     def call(self, rest):
         tool, _, arguments = rest.partition(" ")
-        self.say(json.dumps(self._agent.call(tool, json.loads(arguments or "{}"))) + "\n")
+        self.say(json.dumps(self._agent.call(tool, json.loads(expanded(arguments) or "{}"))) + "\n")
 
     def relay(self, names):
         first, *others = names.split()

@@ -262,7 +262,7 @@ class Conversation:
         try:
             return await self.driver.prompt(text, begun.turn, environment, self._abort)
         except MinionryError as error:
-            return Reply(Outcome.FAILED, "", error=error.message, hint=error.hint)
+            return Reply(Outcome.FAILED, "", error=self.driver.mask(error.message), hint=error.hint)
         except Exception:
             _log.exception("turn %d of minion %s met an unexpected error", begun.turn.id, self.minion.id)
             return Reply(Outcome.FAILED, "", error="Minionry met an unexpected error", hint="see the daemon's log")

@@ -1,6 +1,7 @@
 """Writing what an agent says and does to the event log, which is the minion's transcript."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +17,7 @@ from minionry.store.feed import Speaker, speaking
 
 _GATHER_SECONDS = 0.04  # tokens that arrive this close together become one event
 _MOST_GATHERED = 64_000
+_MOST_UNWRITTEN = 100  # events; the agent then waits for the disk, and its turn fails if that is full
 _MOST_TEXT = 8000  # in one event, since a client that stops reading holds on to a page of 500
 _MOST_TOOL_TEXT = 20_000
 
@@ -25,7 +27,8 @@ class Transcript:
         self.watchers: list[Callable[[str, dict[str, JsonValue]], None]] = []  # they hear of all but text
         self._store = store
         self._minion = minion
-        self._in_order = asyncio.Lock()
+        self._in_order = threading.Lock()
+        self._unwritten: list[tuple[str, dict[str, JsonValue]]] = []
         self._text: Text | None = None
         self._timer: asyncio.Task[None] | None = None
         self._tools: dict[str, tuple[str, str]] = {}
@@ -34,34 +37,37 @@ class Transcript:
         if isinstance(update, ToolCall):
             return await self._add_tool(update)
         if self._text and self._text.thought != update.thought:
-            await self.flush()
+            self._close_text()
         self._text = replace(update, text=(self._text.text if self._text else "") + update.text)
-        if len(self._text.text) > _MOST_GATHERED:
+        if len(self._text.text) > _MOST_GATHERED or len(self._unwritten) > _MOST_UNWRITTEN:
             await self.flush()
         elif self._timer is None:
             self._timer = asyncio.create_task(self._flush_soon())
         return None
 
     async def note(self, kind: str, /, **data: JsonValue) -> None:
+        self._close_text()
+        self._unwritten.append((kind, data))
         await self.flush()
-        await self._write(kind, data)
         for watcher in self.watchers:
             watcher(kind, data)
 
     async def flush(self) -> None:
-        text, self._text = self._text, None
-        if text:
-            starts = range(0, len(text.text), _MOST_TEXT)
-            pieces: list[dict[str, JsonValue]] = [{"text": text.text[at : at + _MOST_TEXT]} for at in starts]
-            await self._write("thought" if text.thought else "text", *pieces)
-        else:
-            async with self._in_order:  # the timer's write may still be on its way
-                pass
+        """What a full disk refuses is written by the next call."""
+        self._close_text()
+        if self._unwritten:
+            await asyncio.to_thread(self._write)
+
+    def _close_text(self) -> None:
+        if text := self._text:
+            pieces = (text.text[start : start + _MOST_TEXT] for start in range(0, len(text.text), _MOST_TEXT))
+            self._unwritten += [("thought" if text.thought else "text", {"text": piece}) for piece in pieces]
+            self._text = None
 
     async def _flush_soon(self) -> None:
         await asyncio.sleep(_GATHER_SECONDS)
         self._timer = None
-        with suppress(MinionryError):  # a full disk fails the turn at its next write
+        with suppress(MinionryError):  # a full disk
             await self.flush()
 
     async def _add_tool(self, call: ToolCall) -> None:
@@ -73,13 +79,11 @@ class Transcript:
             short = replace(call, input=call.input[:_MOST_TOOL_TEXT], output=call.output[-_MOST_TOOL_TEXT:])
             await self.note("tool", **to_jsonable_python(short))
 
-    async def _write(self, kind: str, *events: dict[str, JsonValue]) -> None:
+    def _write(self) -> None:
         minion = self._minion
-
-        def write() -> None:
-            with speaking(Speaker(minion.id, minion.parent is not None)), self._store.write() as transaction:
-                for data in events:
-                    transaction.emit(f"minion.{kind}", minion.project, minion.id, **data)
-
-        async with self._in_order:
-            await asyncio.to_thread(write)
+        with self._in_order:
+            if batch := self._unwritten[:]:
+                with speaking(Speaker(minion.id, minion.parent is not None)), self._store.write() as transaction:
+                    for kind, data in batch:
+                        transaction.emit(f"minion.{kind}", minion.project, minion.id, **data)
+                del self._unwritten[: len(batch)]

@@ -1,9 +1,11 @@
 """Running a repository's own programs to their end: setup, teardown, check and git hooks."""
 
+import fcntl
 import os
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,7 @@ from minionry.store.children import Children
 from minionry.workspaces.records import Tree
 
 _KEPT_BYTES = 8000
+_MOST_BYTES, _WATCH_SECONDS = 16_000_000, 0.25
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,39 @@ def included_files(home: Home, directory: Path) -> list[str]:
     git_directory = worktrees.git_directory_of(directory)
     tree = Tree.load(git_directory, home.root) if git_directory else None
     return tree.prepared.copied if tree and tree.prepared else []
+
+
+class _Watch(threading.Thread):
+    """Holds a command to its time, and keeps its output from filling the disk."""
+
+    def __init__(self, tree: ProcessTree, output: int, seconds: float) -> None:
+        super().__init__(name="command", daemon=True)
+        self.is_late = False
+        self._tree = tree
+        self._output = output
+        self._seconds = seconds
+        self._over = threading.Event()
+        self._emptied = b""  # the end of what the file held before
+
+    def run(self) -> None:
+        deadline = time.monotonic() + self._seconds
+        while not self._over.wait(min(_WATCH_SECONDS, deadline - time.monotonic())):
+            if time.monotonic() >= deadline:
+                self.is_late = True
+                self._tree.end()
+                return
+            if os.fstat(self._output).st_size > _MOST_BYTES:
+                self._emptied = self.last_output()
+                os.ftruncate(self._output, 0)
+
+    def stop(self) -> None:
+        self._over.set()
+        if self.is_alive():
+            self.join()
+
+    def last_output(self) -> bytes:
+        most = 2 * _KEPT_BYTES
+        return (self._emptied + os.pread(self._output, most, max(0, os.fstat(self._output).st_size - most)))[-most:]
 
 
 class Commands:
@@ -93,6 +129,7 @@ class Commands:
         self._children.remember(ProcessTree(-1, 0, environment[TAG]))  # in case the daemon dies as it starts
         # A file and not a pipe, which such a server would hold open.
         with tempfile.TemporaryFile() as output:
+            fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)  # so that it can be emptied under the writer
             process = subprocess.Popen(
                 command,
                 cwd=git.directory,
@@ -104,30 +141,22 @@ class Commands:
                 umask=git.umask,
             )
             tree = ProcessTree.of(process.pid, environment)
-            late = threading.Event()
-
-            def give_up() -> None:
-                late.set()
-                tree.end()
-
             # Popen.wait with a timeout would poll, and notice the end up to 50 ms late.
-            timer = threading.Timer(seconds, give_up)
-            timer.daemon = True
+            watch = _Watch(tree, output.fileno(), seconds)
             try:
                 self._children.remember(tree)
                 on_start(tree)
-                timer.start()
+                watch.start()
                 status = process.wait()
             finally:
-                timer.cancel()
+                watch.stop()
                 if process.poll() != 0 or not may_leave:
                     tree.end()
                     process.wait()
                 self._children.forget(tree)
             failure = f"exit status {status}" if status else None
-            if late.is_set():
+            if watch.is_late:
                 failure = f"still running after {seconds:g} seconds, its time limit"
-            output.seek(max(0, output.seek(0, os.SEEK_END) - 2 * _KEPT_BYTES))
-            said = output.read(2 * _KEPT_BYTES).decode(errors="replace")
+            said = watch.last_output().decode(errors="replace")
             said = mask.cover(said, start=max(0, len(said) - _KEPT_BYTES)).strip()  # the cut may divide a secret
             return Finished(failure, said, tree if may_leave and not failure else None)
