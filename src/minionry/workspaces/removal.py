@@ -8,12 +8,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from minionry import sandbox
 from minionry.config import project_config
 from minionry.errors import MinionryError, count
 from minionry.files import signature
 from minionry.git import changes, pins, repository, submodules, worktrees
 from minionry.git.run import Git
-from minionry.workspaces import lingering, manifest
+from minionry.workspaces import lingering, manifest, teardown
 from minionry.workspaces.directories import patiently
 from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.pool import Removed
@@ -155,7 +156,14 @@ def _tear_down(workspaces: Workspaces, workspace: Workspace) -> list[str]:
         return []
     git = workspaces.git(workspace)
     git = Git(git.directory, workspaces.environment(workspace, git.environment))
-    return list(filter(None, [workspaces.trees.tear_down(git, config.teardown)]))
+    altered = teardown.altered_input(git, workspace, config.teardown)
+    try:
+        failure = workspaces.trees.tear_down(git, config.teardown, confined=altered is not None)
+    except MinionryError as error:
+        return [f"teardown did not run: {error.message}"]
+    if failure and altered and sandbox.available(git.environment, git.directory):
+        return [failure, f"teardown ran in the sandbox, since {altered} was changed in the workspace"]
+    return [failure] if failure else []
 
 
 def _is_dispensable(git: Git, workspace: Workspace, tip: str, known: dict[str, repository.Branch]) -> bool:
