@@ -133,6 +133,7 @@ class Landing:
             for each in app.minions.working_in(workspace.path):
                 is_done = all(member.is_settled for member in (each, *app.minions.descendants(each.minion)))
                 if each.minion.origin is Origin.RUN and is_done:
+                    await asyncio.to_thread(self.radar.warnings.drop_unread, ticket.project, each.minion.id)
                     notes += [note for note in (await removing.dispose(app, each)).notes if not note.startswith(stays)]
             if app.workspaces.registry.find(None, workspace.id) is None:
                 return notes
@@ -156,7 +157,7 @@ class Landing:
     def _rehearse(self, project: str, checkout: Path, groups: list[list[Site]]) -> list[Rehearsal]:
         self._labs.add(lab := Lab(self._app.workspaces, project, checkout))
         try:
-            return [together.rehearse(self._app.workspaces, lab, group) for group in groups]
+            return [together.rehearse(self._app.workspaces, lab, self.journeys.book, group) for group in groups]
         except Interrupted as error:
             raise MinionryError("the check was interrupted", "minionry conflicts --check") from error
         finally:

@@ -13,7 +13,7 @@ from minionry.processes import TAG
 _COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 _UNFINISHED = {"rebase-merge": "rebase", "rebase-apply": "rebase", "CHERRY_PICK_HEAD": "cherry-pick"}
 _PLAIN_MERGE = ("merge", "--quiet", "--no-autostash", "--no-squash", "--no-overwrite-ignore")
-_OUR_MARKER = "^>{7,} refs/heads/"
+_OUR_MARKER = "^>{7,} refs/(heads|worktree/minionry)/"
 _LOCK_WAITS = (0.05, 0.2, 0.5, 1.0, 2.0)
 
 
@@ -154,7 +154,22 @@ def move_branch(git: Git, name: str, old: str, new: str) -> bool:
 
 def begin_merge(git: Git, branch: str) -> None:
     """Merge in the files themselves, and leave the conflicts there for somebody to resolve."""
-    result = git.attempt(*NO_HOOKS, *_PLAIN_MERGE, "--no-ff", "--no-commit", f"refs/heads/{branch}")
+    _begin_merge(git, f"refs/heads/{branch}")
+
+
+def begin_merge_through(git: Git, git_directory: Path, branch: str, tip: str, stand_in: str) -> None:
+    """The same, with the files and markers that merging `stand_in` gives. What gets committed is a merge of `tip`."""
+    label = f"refs/worktree/minionry/{branch}"  # git names the markers after what it merges
+    git.run(*NO_HOOKS, "update-ref", label, stand_in)
+    try:
+        _begin_merge(git, "--no-log", f"--message=Merge {branch}", label)
+        (git_directory / "MERGE_HEAD").write_text(f"{tip}\n")
+    finally:
+        git.attempt(*NO_HOOKS, "update-ref", "-d", label)
+
+
+def _begin_merge(git: Git, *arguments: str) -> None:
+    result = git.attempt(*NO_HOOKS, *_PLAIN_MERGE, "--no-ff", "--no-commit", *arguments)
     if result.returncode and not repository.find_commit(git, "MERGE_HEAD"):
         raise git.failure(result)
 

@@ -80,14 +80,24 @@ def stage_everything(private: Git, lasting: bool = False) -> None:
         raise private.failure(result)
 
 
-def stop_assuming(private: Git) -> None:
-    """Make an index look at the files that git was told to take as unchanged."""
+def stop_assuming(private: Git) -> set[str]:
+    """Make an index look at the files that git was told to take as unchanged. Returns those."""
     entries = [(entry[0], entry[2:]) for entry in private.fields("ls-files", "-v", "-z") if entry[0] != "H"]
     assumed = [path for flag, path in entries if flag.islower()]
     skipped = [path for flag, path in entries if flag in "Ss" and (private.directory / path).exists()]
     for option, paths in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)):
         if paths:
             private.run(*_OWN_INDEX, "update-index", option, "-z", "--stdin", stdin=nul_ended(paths))
+    return {*assumed, *skipped}
+
+
+def hidden_edits(git: Git, git_directory: Path) -> list[str]:
+    """The edited files that --assume-unchanged or --skip-worktree keeps out of `git status`, and out of a commit."""
+    with private_index(git, git_directory) as private:
+        if not (flagged := stop_assuming(private)):
+            return []
+        private.attempt(*_OWN_INDEX, "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh")
+        return sorted(flagged.intersection(private.fields("diff-files", "-z", "--name-only", "--ignore-submodules")))
 
 
 def write_tree(private: Git) -> str:

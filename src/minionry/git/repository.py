@@ -71,6 +71,12 @@ def is_ancestor(git: Git, commit: str, of: str) -> bool:
     return git.succeeds("merge-base", "--is-ancestor", commit, of)
 
 
+def continues(git: Git, commit: str, tip: str) -> bool:
+    """Whether first parents alone lead from a commit back to `tip`. After a merge of `tip` they do not."""
+    line = git.run("rev-list", "--first-parent", "--parents", commit, f"^{tip}", "--").splitlines()
+    return bool(line) and line[-1].split()[1:2] == [tip]
+
+
 def merge_base(git: Git, one: str, other: str) -> str | None:
     return git.attempt("merge-base", one, other).stdout.decode().strip() or None
 

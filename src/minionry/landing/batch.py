@@ -131,7 +131,7 @@ class Batch:
             return entry.but(status=Stage.FINISHING, before=None, merged=None, notes=[*entry.notes, note])
         if entry.squash:
             merged = advancing.commit_tree(git, merge.tree, [tip], squashed_message(git, entry, tip))
-        elif repository.is_ancestor(git, tip, commit):
+        elif repository.continues(git, commit, tip):  # or the target's own history would become a side branch
             merged = commit
         else:
             message = f"Merge {entry.branch or entry.name} into {self._target}"

@@ -4,12 +4,12 @@ import time
 from pathlib import Path
 
 from minionry.errors import Fault, MinionryError
-from minionry.git import advancing, repository
+from minionry.git import advancing, changes, repository
 from minionry.landing import pull_requests, reverting, syncing
 from minionry.landing.batch import target_of
 from minionry.landing.book import Book
 from minionry.landing.lab import trusted_check
-from minionry.landing.records import Stage, Ticket, Wishes
+from minionry.landing.records import Stage, Ticket, Wishes, listed
 from minionry.workspaces.records import Workspace, new_id
 from minionry.workspaces.service import Workspaces
 
@@ -94,6 +94,11 @@ def _with_commit(workspaces: Workspaces, book: Book, ticket: Ticket) -> Ticket:
         is_first = not ticket.tries and not any(each.merged or each.url for each in _history(book, ticket))
         syncing.commit_work(workspaces, workspace, ticket.message, task if is_first else "")
         git = workspaces.git(workspace)
+        if hidden := changes.hidden_edits(git, workspace.git_directory):
+            note = (
+                f'left out of "{ticket.name}", being hidden by --assume-unchanged or --skip-worktree: {listed(hidden)}'
+            )
+            ticket = ticket.but(notes=list(dict.fromkeys([*ticket.notes, note])))
     head = repository.resolve_commit(git, "HEAD" if workspace else f"refs/heads/{ticket.branch}")
     if ticket.pr and not ticket.branch:
         raise MinionryError("it has no branch to push", "there: git switch --create NAME; then adopt it again")

@@ -11,6 +11,7 @@ from sqlalchemy import select
 
 from minionry.errors import MinionryError
 from minionry.landing.backlog import Backlog
+from minionry.landing.book import Book
 from minionry.landing.sites import Site, Sites
 from minionry.landing.survey import Findings, Survey
 from minionry.landing.warnings import Warnings
@@ -95,6 +96,9 @@ class Radar:
         ]
 
     async def _react(self, happened: Sequence[tuple[str, str, str | None]]) -> None:
+        for kind, project, _ in happened:
+            if kind == "landing.ended" and project in self._repositories:
+                self._repositories[project].survey.reread_landings()
         if not happened and not any(each.is_busy for each in self._minions.all()) and not await self._terminals.all():
             return
         sites, subjects = await self.sites(), {subject for kind, _, subject in happened if kind == "turn.ended"}
@@ -122,7 +126,7 @@ class Radar:
 
     def _repository(self, project: str) -> _Repository:
         if project not in self._repositories:
-            self._repositories[project] = _Repository(Survey(self._workspaces, project))
+            self._repositories[project] = _Repository(Survey(self._workspaces, Book(self._store), project))
         return self._repositories[project]
 
     def _notice(self, project: str, site: str | None = None, paths: Collection[str] | None = None) -> None:

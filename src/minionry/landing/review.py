@@ -43,6 +43,7 @@ class Review(BaseModel):
     added: int
     deleted: int
     files: list[ReviewedFile]
+    notes: list[str]  # where the diff and what would land differ
 
 
 class FilePatch(BaseModel):
@@ -77,7 +78,15 @@ def review(git: Git, diff: Diff) -> Review:
             )
         )
     added, deleted = sum(file.added or 0 for file in files), sum(file.deleted or 0 for file in files)
-    return Review(base=diff.base, tree=diff.tree, commits=diff.commits, added=added, deleted=deleted, files=files)
+    return Review(
+        base=diff.base,
+        tree=diff.tree,
+        commits=diff.commits,
+        added=added,
+        deleted=deleted,
+        files=files,
+        notes=diff.notes,
+    )
 
 
 def diff_of_directory(git: Git) -> Diff:

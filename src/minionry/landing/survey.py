@@ -13,6 +13,8 @@ from minionry.files import delete_folder, disk_use
 from minionry.git import advancing, repository, trials
 from minionry.git.run import Git
 from minionry.git.trials import Clash, Footprint
+from minionry.landing import reverting
+from minionry.landing.book import Book
 from minionry.landing.records import Conflict
 from minionry.landing.sites import Site, leftovers
 from minionry.workspaces.service import Workspaces
@@ -30,7 +32,7 @@ class View:
     tree: str
     parents: tuple[str, ...]
     commit: str
-    tip: str | None = None  # the target's
+    tip: str | None = None  # the target's; after a squash, a stand-in that also has the squashed history
     fork: str | None = None  # where it left the target, if that is one commit
     own_commits: frozenset[str] = frozenset()
     has_work: bool = True
@@ -50,8 +52,9 @@ class Findings:
 
 
 class Survey:
-    def __init__(self, workspaces: Workspaces, project: str) -> None:
+    def __init__(self, workspaces: Workspaces, book: Book, project: str) -> None:
         self._workspaces = workspaces
+        self._book = book
         self._project = project
         # A snapshot for every save would fill the user's repository with loose objects, so they go here.
         self._scratch = Path(workspaces.home.root, "radar", project)
@@ -61,6 +64,7 @@ class Survey:
         self._clashes: dict[tuple[str, str], Clash | None] = {}
         self._bases: Callable[[str, str], list[str]] = lru_cache(100_000)(self._find_bases)
         self._footprint: Callable[[str, str], Footprint] = lru_cache(10_000)(self._find_footprint)
+        self.reread_landings()
 
     def sweep(self, sites: Sequence[Site], changed: Collection[str]) -> Findings:
         """Look again at the files of the sites with these ids, and of those never seen."""
@@ -99,6 +103,10 @@ class Survey:
         in_flight = [site for site in active if self._views[site.id].has_work]
         return Findings(conflicts, in_flight, unreadable, trees, files, incoming)
 
+    def reread_landings(self) -> None:
+        """One has ended. This may be called during a sweep."""
+        self._stand_in: Callable[[str, str | None, str, str], str] = lru_cache(10_000)(self._find_stand_in)
+
     def start_over(self) -> None:
         self._variables = {}
 
@@ -118,6 +126,7 @@ class Survey:
         if not is_usable:
             delete_folder(self._scratch)
             self._views, self._clashes = {}, {}
+            self.reread_landings()
             self._variables = trials.keep_objects_in(self._scratch / "objects", self._git.directory)
 
     def _view(self, site: Site, changed: bool, tip: str | None) -> View:
@@ -132,6 +141,8 @@ class Survey:
             files = advancing.unresolved(git, site.git_directory) if parents[1:] else []
             if (unresolved := tuple(map(trials.printable, files))) != view.unresolved:
                 view = replace(view, unresolved=unresolved)
+        if tip and tip not in view.parents:
+            tip = self._stand_in(site.id, site.branch, tip, view.parents[0])
         if view is before and view.tip == tip:
             return view
         if tip is None:
@@ -197,6 +208,9 @@ class Survey:
 
     def _find_bases(self, one: str, other: str) -> list[str]:
         return [one] if one == other else trials.merge_bases(self._git, one, other)
+
+    def _find_stand_in(self, site: str, branch: str | None, tip: str, head: str) -> str:
+        return reverting.with_squashed_work(self._git, tip, head, self._book.history(self._project, site, branch))
 
     def _find_footprint(self, old: str, new: str) -> Footprint:
         return trials.footprint(self._git, old, new)

@@ -107,8 +107,10 @@ def sync(
     elif merge.is_clean:
         message = f"Merge {target} into {workspace.branch or workspace.name}"
         advancing.fast_forward(git, advancing.commit_tree(git, merge.tree, [head, tip], message))
-    elif may_commit:
+    elif may_commit and theirs == tip:
         advancing.begin_merge(git, target)
+    elif may_commit:
+        advancing.begin_merge_through(git, workspace.git_directory, target, tip, theirs)
     else:
         raise MinionryError(f"its newer work conflicts with {target}", f"minionry workspace sync {workspace.name}")
     notes += catch_up(workspaces, workspace, head, merge.tree)

@@ -6,7 +6,9 @@ from functools import cache
 from pydantic import BaseModel
 
 from minionry.git import merging, trials
+from minionry.landing import reverting
 from minionry.landing.batch import target_of
+from minionry.landing.book import Book
 from minionry.landing.lab import Lab, first_failing
 from minionry.landing.sites import Site, leftovers
 from minionry.workspaces.service import Workspaces
@@ -23,12 +25,12 @@ class Rehearsal(BaseModel):
     output: str
 
 
-def rehearse(workspaces: Workspaces, lab: Lab, sites: Sequence[Site]) -> Rehearsal:
+def rehearse(workspaces: Workspaces, lab: Lab, book: Book, sites: Sequence[Site]) -> Rehearsal:
     """The sites have one target. Nobody's files or branches change."""
     git, target = workspaces.projects.git(sites[0].project, sites[0].path), sites[0].target or ""
     lab.read_check(target, branch := target_of(git, target))
     names, tip = {site.id: site.name for site in sites}, branch.commit
-    commits = {}
+    commits, histories = {}, {site.id: book.history(site.project, site.id, site.branch) for site in sites}
     for site in sites:
         unwanted = leftovers(workspaces.home.root, site.path, site.git_directory)
         tree, parents = trials.present_state(site.git(workspaces), site.git_directory, unwanted)
@@ -36,7 +38,8 @@ def rehearse(workspaces: Workspaces, lab: Lab, sites: Sequence[Site]) -> Rehears
 
     @cache
     def add(base: str, identity: str) -> str | None:
-        merge = merging.merge(git, base, commits[identity])
+        ours = reverting.with_squashed_work(git, base, commits[identity], histories[identity])
+        merge = merging.merge(git, ours, commits[identity])
         return git.commit_privately(merge.tree, [base, commits[identity]], "Trial merge") if merge.is_clean else None
 
     def combine(group: Group) -> tuple[str, Group]:

@@ -15,6 +15,7 @@ from minionry.store.database import Store, Transaction
 from minionry.store.landing_tables import conflicts
 from minionry.store.tables import comms
 
+_UNREAD = comms.c.state.in_((CommState.WAITING, CommState.QUIET, CommState.HELD))
 _WITH_ANOTHER = (
     "Your work conflicts with that of {other}, in {files}. Nothing is broken yet, but whichever lands second must "
     "resolve it. If you can keep out of those lines, do; otherwise agree with them who changes what."
@@ -85,6 +86,12 @@ class Warnings:
                 sent += warned
         return sent
 
+    def drop_unread(self, project: str, minion: str) -> None:
+        """Its work has landed, so the conflict is now the other side's alone."""
+        if warnings := [comm for each in self.told(project).values() for comm in each.comms]:
+            with self._store.write() as write:
+                write.execute(comms.delete().where(comms.c.id.in_(warnings), comms.c.recipient == minion, _UNREAD))
+
     def _warn(self, conflict: Conflict, sites: dict[str, Site]) -> Iterator[Draft]:
         one, two = sites[conflict.ids[0]], sites.get(conflict.ids[1] or "")
         files, details = listed(conflict.files), describe(conflict, conflict.workspaces)
@@ -101,9 +108,7 @@ class Warnings:
     def _withdraw(self, write: Transaction, told: Told) -> Iterator[Draft]:
         """A warning that is still unread is deleted. Whoever has read one is told."""
         ours = comms.c.id.in_(told.comms)
-        write.execute(
-            comms.delete().where(ours, comms.c.state.in_((CommState.WAITING, CommState.QUIET, CommState.HELD)))
-        )
+        write.execute(comms.delete().where(ours, _UNREAD))
         text = 'The conflict between "{}" and "{}" in {} is gone.'.format(*told.names, listed(told.files))
         for reader in set(write.execute(select(comms.c.recipient).where(ours)).scalars()):
             if each := self._minions.find(None, reader):
