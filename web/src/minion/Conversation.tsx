@@ -5,7 +5,7 @@ import { memo, type ReactNode, useMemo, useState } from "react";
 import { Virtuoso } from "react-virtuoso";
 import { answer, api, named, Refusal } from "../api/client";
 import type { Minion } from "../api/types";
-import { when } from "../ui/format";
+import { lastPart, when } from "../ui/format";
 import { Markdown } from "../ui/Markdown";
 import { Plain } from "../ui/Plain";
 import { Empty, Pending, Problem } from "../ui/parts";
@@ -132,6 +132,12 @@ function Fold({ icon, title, children }: { icon: ReactNode; title: ReactNode; ch
   );
 }
 
+/** Some agents' titles name no file. */
+function titleOf({ title, paths }: ToolCall) {
+  const names = paths.map(lastPart);
+  return !names.length || names.some((name) => title.includes(name)) ? title : `${title}: ${names.join(", ")}`;
+}
+
 function Call({ call }: { call: ToolCall }) {
   const icon =
     call.status === "completed" ? (
@@ -143,7 +149,7 @@ function Call({ call }: { call: ToolCall }) {
     );
   const asked = call.command ?? [...call.paths, call.input].filter(Boolean).join("\n");
   return (
-    <Fold icon={icon} title={call.command ? <span className="mono">{call.command}</span> : call.title}>
+    <Fold icon={icon} title={call.command ? <span className="mono">{call.command}</span> : titleOf(call)}>
       <Plain text={[asked, call.output].filter(Boolean).join("\n\n") || "The agent gave no details."} />
     </Fold>
   );

@@ -5,10 +5,12 @@ import { useChoices, useOffer, useRoles } from "../api/lists";
 import { report, useAction } from "../api/live";
 import type { Project, Schema } from "../api/types";
 import { linkTo, navigate } from "../shell/places";
+import { usePreferences } from "../shell/preferences";
 import { type Close, FormDialog, show } from "../ui/dialogs";
 import { Choose, Field } from "../ui/fields";
 import { tell } from "./actions";
 import { chooseFolder } from "./FolderBrowser";
+import { Readiness } from "./Readiness";
 
 const OWN_WORDS = "/own";
 const PERMISSIONS = [
@@ -33,7 +35,7 @@ function CreateMinion({ project, close }: { project: Project; close: Close<never
     permissions: "",
     capabilities: "",
     task: "",
-    where: "project",
+    where: project.git_directory && usePreferences.getState().worktrees ? "worktree" : "project",
     directory: "",
   });
   const set = (field: keyof typeof form) => (value: string) => setForm((old) => ({ ...old, [field]: value }));
@@ -65,6 +67,7 @@ function CreateMinion({ project, close }: { project: Project; close: Close<never
       working_directory: directory || null,
     };
     const minion = await answer(api.POST("/api/minions", { body }));
+    usePreferences.setState({ worktrees: body.worktree });
     tell(minion.notes);
     const task = { ...named(minion.id), body: { text: form.task } };
     if (form.task.trim()) await answer(api.POST("/api/minions/{name}/send", task)).catch(report);
@@ -90,6 +93,7 @@ function CreateMinion({ project, close }: { project: Project; close: Close<never
       action="Create"
       submit={creating.mutate}
       busy={creating.isPending}
+      doing={form.where === "worktree" ? "Setting up its workspace…" : undefined}
       error={creating.error ?? choices.error}
       close={close}
     >
@@ -168,9 +172,12 @@ function CreateMinion({ project, close }: { project: Project; close: Close<never
         </SegmentedControl.Root>
       </div>
       {form.where === "worktree" ? (
-        <p className="note">
-          It gets a branch of its own, from the commit that is checked out. Your files stay as they are.
-        </p>
+        <>
+          <p className="note">
+            It gets a branch of its own, from the commit that is checked out. Your files stay as they are.
+          </p>
+          <Readiness project={project} />
+        </>
       ) : (
         <Field
           label="Working directory"

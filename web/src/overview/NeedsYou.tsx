@@ -1,16 +1,17 @@
 import { Button, TextField } from "@radix-ui/themes";
-import { CircleX, Hand, MessageCircleQuestionMark, ShieldQuestionMark, Split } from "lucide-react";
+import { CircleX, Hand, MessageCircleQuestionMark, Split } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import { answer, api } from "../api/client";
 import { useTrust } from "../api/lists";
 import { useAction } from "../api/live";
-import type { Comm, Project, Schema } from "../api/types";
+import type { Comm, Project } from "../api/types";
 import { Answers } from "../minion/Approval";
-import { count, visible } from "../ui/format";
+import { count } from "../ui/format";
 import { Problem, Section } from "../ui/parts";
 import { Plain } from "../ui/Plain";
 import { dismiss, type Need, useNeeds } from "./needs";
+import { Trust } from "./Readiness";
 
 const ICONS = { approval: Hand, comm: MessageCircleQuestionMark, conflict: Split, failure: CircleX };
 const QUIET = { size: "1", variant: "soft", color: "gray" } as const;
@@ -98,24 +99,5 @@ function Reply({ comm }: { comm: Comm }) {
         {text.trim() ? "Answer" : "Mark read"}
       </Button>
     </form>
-  );
-}
-
-function Trust({ project, commands }: { project: Project; commands: Schema<"Grant">[] }) {
-  const approve = Object.fromEntries(commands.map(({ kind, text }) => [kind, text]));
-  const trusting = useAction(() => answer(api.POST("/api/trust", { body: { project: project.path, approve } })));
-  return (
-    <li>
-      <ShieldQuestionMark />
-      <div className="about">
-        <strong>This project's commands run only once you trust them</strong>
-        <Plain text={commands.map(({ kind, text }) => `${kind}: ${visible(text)}`).join("\n")} />
-      </div>
-      <div className="buttons">
-        <Button size="1" loading={trusting.isPending} onClick={() => trusting.mutate()}>
-          Trust
-        </Button>
-      </div>
-    </li>
   );
 }

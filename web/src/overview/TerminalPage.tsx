@@ -3,13 +3,13 @@ import { Terminal as Screen } from "@xterm/xterm";
 import "@xterm/xterm/css/xterm.css";
 import { SquareTerminal } from "lucide-react";
 import { useEffect, useRef } from "react";
-import { Link } from "wouter";
 import { useTerminals } from "../api/lists";
 import type { Project } from "../api/types";
+import { Gone } from "../shell/Gone";
 import { Page } from "../shell/Page";
 import { pageOf } from "../shell/places";
 import { openSocket, useSession } from "../shell/session";
-import { Empty, Menu, PathText, Pending, State } from "../ui/parts";
+import { Menu, PathText, Pending, State } from "../ui/parts";
 import { destroyTerminal } from "./actions";
 
 export default function TerminalPage({ project, id }: { project: Project; id: string }) {
@@ -18,11 +18,13 @@ export default function TerminalPage({ project, id }: { project: Project; id: st
   if (!terminal && (!terminals.data || terminals.isFetching)) return <Pending query={terminals} />;
   if (!terminal || terminal.state === "lost") {
     return (
-      <Page project={project} title={terminal?.name ?? "Terminal"}>
-        <Empty icon={SquareTerminal} title="This terminal has gone">
-          <Link href={pageOf(project.id)}>Start another from the overview</Link>.
-        </Empty>
-      </Page>
+      <Gone
+        project={project}
+        name={terminal?.name ?? "Terminal"}
+        icon={SquareTerminal}
+        fate="This terminal has gone"
+        onward={{ href: pageOf(project.id), label: "Start another from the overview" }}
+      />
     );
   }
   return (

@@ -16,6 +16,7 @@ import { Empty, Menu, PathText, Pending, Section, State } from "../ui/parts";
 import { workspaceMenu } from "../work/actions";
 import { WorkStat } from "../work/WorkStat";
 import { attempt, restore, tell } from "./actions";
+import { Readiness } from "./Readiness";
 
 export function NoRepository({ project, title }: { project: Project; title: string }) {
   return (
@@ -51,6 +52,7 @@ export function Workspaces({ project }: { project: Project }) {
         </Button>
       }
     >
+      <Readiness project={project} />
       <Section title="In use" total={workspaces?.length}>
         {workspaces ? <WorkspaceRows project={project} workspaces={workspaces} /> : <Pending query={all} />}
       </Section>
@@ -150,6 +152,7 @@ function NewWorkspace({ project, close }: { project: Project; close: Close<never
       action="Create"
       submit={making.mutate}
       busy={making.isPending}
+      doing="Setting it up…"
       error={making.error}
       close={close}
     >
@@ -177,6 +180,7 @@ function NewWorkspace({ project, close }: { project: Project; close: Close<never
         <Checkbox checked={with_changes} onCheckedChange={(checked) => setWithChanges(checked === true)} />
         Carry my uncommitted changes
       </Text>
+      <Readiness project={project} />
     </FormDialog>
   );
 }

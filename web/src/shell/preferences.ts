@@ -7,6 +7,8 @@ interface Preferences {
   notifications: boolean;
   dismissed: string[];
   project?: string;
+  /** Whether the last minion was given a new worktree. */
+  worktrees?: boolean;
 }
 
 export const usePreferences = create<Preferences>()(

@@ -3,6 +3,7 @@
 import { answer, api, Refusal } from "../api/client";
 import { host } from "../api/host";
 import { within } from "../api/lists";
+import { queries } from "../api/live";
 import type { Schema } from "../api/types";
 import { count } from "../ui/format";
 import type { Editor } from "./editor";
@@ -61,10 +62,14 @@ export async function importFile(editor: Editor) {
 
 export async function openExecution(editor: Editor, id: string) {
   if (editor.use.getState().execution === id) return;
-  const { workflow } = await answer(
+  const { workflow, ...run } = await answer(
     api.GET("/api/execution-state/{id}", { params: { path: { id }, query: { workflow: true } } }),
   );
-  if (isWorkflow(workflow) && (await mayReplace(editor))) editor.open(workflow, { execution: id });
+  if (!isWorkflow(workflow) || !(await mayReplace(editor))) return;
+  // The cards are drawn once, with their states. It is read again for the events that have come meanwhile.
+  queries.setQueryData(["execution", id], { ...run, workflow: null });
+  void queries.invalidateQueries({ queryKey: ["execution", id] });
+  editor.open(workflow, { execution: id });
 }
 
 async function askName(title: string, proposal: string) {

@@ -2,6 +2,8 @@ import { Graph, layout, type NodeLabel } from "@dagrejs/dagre";
 import { groupOf, idOf, needsOf, type Point, type Task } from "./workflow";
 
 export const CARD = { width: 204, height: 88 };
+// Beyond this many tasks, looking for the order with the fewest crossings is a wait, for edges that nobody can follow.
+const MOST_UNTANGLED = 100;
 
 /** All that a layout depends on, so that typing in a prompt does not make a new one. */
 export interface Shape {
@@ -24,18 +26,21 @@ export function membersOf({ groups }: Shape): [group: number, members: number[]]
 
 /** From left to right, in the order in which the tasks can run. */
 export function arrange(shape: Shape): Point[] {
-  const graph = new Graph({ compound: true }).setGraph({
+  const groups = membersOf(shape);
+  // Groups need a column between every two, for their gates. That more than doubles the time that a layout takes.
+  const stride = groups.length ? 2 : 1;
+  const graph = new Graph({ compound: groups.length > 0 }).setGraph({
     rankdir: "LR",
     nodesep: 28,
-    ranksep: 26,
+    ranksep: 52 / stride,
     edgesep: 4,
     ranker: "tight-tree",
   });
   const link = (from: number | string, to: number | string, minlen: number) =>
     graph.setEdge(String(from), String(to), { minlen });
   shape.groups.forEach((_, index) => graph.setNode(String(index), { ...CARD }));
-  shape.links.forEach(([from, to]) => from !== to && link(from, to, 2));
-  membersOf(shape).forEach(([group, members], rank, all) => {
+  shape.links.forEach(([from, to]) => from !== to && link(from, to, stride));
+  groups.forEach(([group, members], rank, all) => {
     graph.setNode(`group ${group}`, { width: 0, height: 0 });
     members.forEach((member) => graph.setParent(String(member), `group ${group}`));
     if (!rank) return;
@@ -44,7 +49,7 @@ export function arrange(shape: Shape): Point[] {
     all[rank - 1]?.[1].forEach((earlier) => link(earlier, gate, 1));
     members.forEach((member) => link(gate, member, 1));
   });
-  layout(graph);
+  layout(graph, { disableOptimalOrderHeuristic: !groups.length && shape.groups.length > MOST_UNTANGLED });
   return shape.groups.map((_, index) => {
     const { x = 0, y = 0 } = graph.node(String(index)) as NodeLabel;
     return { x: Math.round(x - CARD.width / 2), y: Math.round(y - CARD.height / 2) };

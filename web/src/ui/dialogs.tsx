@@ -70,11 +70,13 @@ interface FormProps extends FrameProps {
   action: string;
   submit: () => void;
   busy?: boolean;
+  /** What it says while it is busy, where that can take a while. */
+  doing?: string;
   disabled?: boolean;
   error?: Error | null;
 }
 
-export function FormDialog({ action, submit, busy, disabled, error, children, ...frame }: FormProps) {
+export function FormDialog({ action, submit, busy, doing, disabled, error, children, ...frame }: FormProps) {
   return (
     <Frame {...frame} sticky>
       <form
@@ -89,7 +91,12 @@ export function FormDialog({ action, submit, busy, disabled, error, children, ..
         <Flex direction="column" gap="3">
           {children}
           <Problem error={error} />
-          <Flex gap="2" justify="end" mt="1">
+          <Flex gap="2" justify="end" align="center" mt="1">
+            {busy && doing && (
+              <span role="status" className="muted grows">
+                {doing}
+              </span>
+            )}
             <Button type="button" variant="soft" color="gray" onClick={() => frame.close()}>
               Cancel
             </Button>

@@ -11,7 +11,7 @@ export function size(bytes: number) {
 const compact = new Intl.NumberFormat("en", { notation: "compact" });
 
 export function cost(used: { dollars: number | null; input_tokens: number | null; output_tokens: number | null }) {
-  if (used.dollars) return `$${used.dollars.toFixed(2)}`;
+  if (used.dollars) return used.dollars < 0.005 ? "<$0.01" : `$${used.dollars.toFixed(2)}`;
   const tokens = (used.input_tokens ?? 0) + (used.output_tokens ?? 0);
   return tokens ? `${compact.format(tokens)} tokens` : "";
 }

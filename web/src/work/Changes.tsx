@@ -40,7 +40,7 @@ export function Changes({ of, watched, reader }: { of: string; watched: (string 
   if (!review.files.length) {
     return (
       <Empty icon={Icon} title="No changes">
-        Whatever is changed here shows as it happens, committed or not.
+        {review.notes.join("; ") || "Whatever is changed here shows as it happens, committed or not."}
       </Empty>
     );
   }
@@ -53,6 +53,11 @@ export function Changes({ of, watched, reader }: { of: string; watched: (string 
             {review.commits > 0 && <span>in {count(review.commits, "commit")}</span>}
             {listens && <span className="end wide-only">Click a line's number to comment on it.</span>}
           </p>
+          {review.notes.map((note) => (
+            <p key={note} className="note">
+              {note}
+            </p>
+          ))}
           {latest.data && latest.data.tree !== review.tree && (
             <p role="status" className="note">
               The files have changed since you began to comment. You see the new ones once you send or delete your

@@ -1,11 +1,14 @@
 import { Button } from "@radix-ui/themes";
 import { GitMerge } from "lucide-react";
+import { Link } from "wouter";
 import { answer, api } from "../api/client";
-import { useLandings } from "../api/lists";
+import { useLandings, useMinions } from "../api/lists";
 import type { Project, Schema } from "../api/types";
+import { ApprovalCards } from "../minion/Approval";
 import { attempt } from "../overview/actions";
 import { NoRepository } from "../overview/Workspaces";
 import { Page } from "../shell/Page";
+import { linkTo } from "../shell/places";
 import { when } from "../ui/format";
 import { Empty, Pending, Section, State } from "../ui/parts";
 import { Plain } from "../ui/Plain";
@@ -65,13 +68,15 @@ function Entry({ project, ticket, latest }: { project: Project; ticket: Ticket; 
     : ticket.status !== "landed"
       ? latest && { label: "Try again", act: again }
       : latest && ticket.merged && !ticket.undoes && { label: "Undo", act: () => ask("undo", ticket.id) };
-  const words = [ticket.error, ticket.hint, ...ticket.notes].filter(Boolean);
+  // Until it has ended, the next step is its minion's and not the user's.
+  const words = [ticket.error, hasEnded(ticket) && ticket.hint, ...ticket.notes].filter(Boolean);
+  const isEmpty = ticket.status === "landed" && !ticket.merged && !ticket.url;
   return (
     <li>
       <div className="row">
         <span className="name clip">{ticket.undoes ? `Undo ${ticket.name}` : ticket.name}</span>
         <span className="cell stage">
-          <State state={ticket.status} />
+          <State state={isEmpty ? "nothing new" : ticket.status} />
         </span>
         <span className="cell long wide-only mono">
           {ticket.url?.startsWith("http") ? (
@@ -97,6 +102,22 @@ function Entry({ project, ticket, latest }: { project: Project; ticket: Ticket; 
           {latest && ticket.details && <Plain text={ticket.details} />}
         </div>
       )}
+      {["waiting", "returned"].includes(ticket.status) && <Awaited ticket={ticket} />}
     </li>
+  );
+}
+
+/** The minion that a landing waits for, which may in turn be waiting for the user. */
+function Awaited({ ticket }: { ticket: Ticket }) {
+  const minion = useMinions().data?.find(({ id }) => id === ticket.minion);
+  if (!minion) return null;
+  return (
+    <div className="why">
+      <p className="muted">
+        {ticket.status === "returned" ? "It went back to " : "It waits for "}
+        <Link href={linkTo("minion", minion)}>{minion.name}</Link>, and goes on when that has finished.
+      </p>
+      <ApprovalCards minion={minion} />
+    </div>
   );
 }

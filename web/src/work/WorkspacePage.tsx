@@ -4,9 +4,10 @@ import { Link } from "wouter";
 import { useMinions, useTrash, useWorkspaces } from "../api/lists";
 import type { Project } from "../api/types";
 import { restore } from "../overview/actions";
+import { Gone } from "../shell/Gone";
 import { Page, PageTabs } from "../shell/Page";
 import { linkTo, pageOf } from "../shell/places";
-import { Empty, Menu, PathText, Pending } from "../ui/parts";
+import { Menu, PathText, Pending } from "../ui/parts";
 import { workspaceMenu } from "./actions";
 import { Changes } from "./Changes";
 import { Checkpoints } from "./Checkpoints";
@@ -20,15 +21,14 @@ export default function WorkspacePage({ project, id, tab }: { project: Project; 
   if (!workspaces.data) return <Pending query={workspaces} />;
   if (!workspace) {
     return (
-      <Page project={project} title={removed?.name ?? "Workspace"}>
-        <Empty
-          icon={Trash2}
-          title={removed ? "This workspace is in the trash" : "This workspace has gone"}
-          actions={removed && <Button onClick={() => restore(id)}>Restore</Button>}
-        >
-          <Link href={pageOf(project.id, "/workspaces")}>See the others</Link>.
-        </Empty>
-      </Page>
+      <Gone
+        project={project}
+        name={removed?.name ?? "Workspace"}
+        icon={Trash2}
+        fate={removed ? "This workspace is in the trash" : "This workspace has gone"}
+        onward={{ href: pageOf(project.id, "/workspaces"), label: "See the others" }}
+        actions={removed && <Button onClick={() => restore(id)}>Restore</Button>}
+      />
     );
   }
   return (
