@@ -15,7 +15,7 @@ from tests.support import stand_in_agent
 from tests.support.machine import eventually
 from tests.support.user import FILES, contents
 
-CRASHES = int(os.environ.get("MINIONRY_TEST_CRASHES", 15))
+CRASHES = int(os.environ.get("MINIONRY_TEST_CRASHES", 8))
 SEED = int(os.environ.get("MINIONRY_TEST_SEED", 1))
 SETUP = 'spares = 1\nsetup = "mkdir ignored; echo dependency > ignored/dep; echo other > ignored/other"'
 

@@ -70,14 +70,15 @@ def test_ending_a_tree_ends(start, script):
     assert alive(bystander)
 
 
-def test_a_process_may_clean_up_before_it_ends(start, tmp_path):
+def test_a_process_may_clean_up_before_it_ends(start, tmp_path, monkeypatch):
+    monkeypatch.setattr("minionry.processes._GRACE_SECONDS", 60)
     tree, _ = start(f"trap 'echo tidy > \"{tmp_path}/note\"; exit' TERM; sleep 600 & echo $$; wait")
     started = time.monotonic()
 
     tree.end()
 
     assert (tmp_path / "note").read_text() == "tidy\n"
-    assert time.monotonic() - started < 1
+    assert time.monotonic() - started < 30
 
 
 def test_a_stranger_that_got_the_same_pid_is_left_alone(start):

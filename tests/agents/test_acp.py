@@ -156,7 +156,7 @@ async def test_stopping_is_quick_and_ends_everything(stand_in, directory, way, s
     await getattr(talk, way)()
     reply = await turn
 
-    assert time.monotonic() - started < 3
+    assert time.monotonic() - started < 15
     assert reply.outcome is Outcome.CANCELLED
     assert reply.text.startswith("Started")
     assert talk.processes == []

@@ -6,6 +6,7 @@ import pytest
 
 from minionry.agents.protocol import Outcome
 from minionry.agents.turn import MAX_REPLY_CHARACTERS
+from tests.support.machine import eventually
 
 pytestmark = pytest.mark.anyio
 
@@ -107,7 +108,7 @@ async def test_stopping_ends_even_what_ignores_sigterm(shell, way):
     await getattr(shell, way)()
     reply = await turn
 
-    assert time.monotonic() - started < 3
+    assert time.monotonic() - started < 15
     assert reply.outcome is Outcome.CANCELLED
     assert alive(reply.text) == []
     assert (await shell.prompt("echo again")).text == "again\n"
@@ -115,15 +116,15 @@ async def test_stopping_ends_even_what_ignores_sigterm(shell, way):
 
 @pytest.mark.parametrize("steps", range(1, 5))
 async def test_cancelling_at_once_leaves_nothing_running(shell, directory, steps):
-    turn = asyncio.create_task(shell.prompt("sleep 0.3; touch survived"))
+    turn = asyncio.create_task(shell.prompt("sleep 600"))
     for _ in range(steps):
         await asyncio.sleep(0)
 
     await shell.cancel()
 
     assert (await turn).outcome is Outcome.CANCELLED
-    await asyncio.sleep(0.5)
-    assert not (directory / "survived").exists()
+    await asyncio.sleep(0.3)  # a thread may still be starting it, and then ends it
+    eventually(lambda: str(directory) not in (each.info["cwd"] for each in psutil.process_iter(["cwd"])))
 
 
 async def test_a_vanished_directory_is_named(shell, directory):

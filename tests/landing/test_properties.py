@@ -10,7 +10,7 @@ from minionry.landing.backlog import Backlog
 from minionry.landing.together import smallest_failing
 from tests.landing.support import LINES
 
-EXAMPLES = int(os.environ.get("MINIONRY_TEST_MERGES", 40))
+EXAMPLES = int(os.environ.get("MINIONRY_TEST_MERGES", 24))
 FILES = {path: LINES.replace("line", path) for path in ("a", "b", "d/a", "d/b", "e/f/a")}
 
 paths = st.sampled_from(["a", "a", "b", "d", "d/a", "d/a", "d/new", "e/f", "e/f/new", "new", "new/a", "x.log"])

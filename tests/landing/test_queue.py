@@ -84,11 +84,12 @@ def test_a_check_sees_neither_model_keys_nor_what_the_last_check_left(repo):
 
 
 def test_a_broken_target_is_named_and_can_be_mended_and_a_slow_check_is_ended(repo):
-    with_check(repo, "test ! -e slow || sleep 600; test -e fix", "check_timeout = 1")
+    with_check(repo, check := "test ! -e slow || sleep 600; test -e fix")
     for name in ("bystander", "fix", "slow"):
         work(repo, name, {name: "x"})
     assert "so does trunk without it" in land(repo, "bystander")[0]["error"]
     assert statuses(land(repo, "bystander", "fix")) == {"bystander": "landed", "fix": "landed"}
+    with_check(repo, check, "check_timeout = 1")
     assert "its time limit" in land(repo, "slow")[0]["error"]
 
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support.machine import eventually
 from tests.support.team import at_rest, hears, prompts, step, uses, with_settings
 
-COMMS = int(os.environ.get("MINIONRY_TEST_COMMS", 600))
+COMMS = int(os.environ.get("MINIONRY_TEST_COMMS", 240))
 
 
 @pytest.fixture

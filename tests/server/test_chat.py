@@ -1,5 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import openai
@@ -90,8 +92,12 @@ def test_a_client_that_disconnects_cancels_the_turn(client, repo, tmp_path, stre
         with ask(client, prompt, repo.path, stream=True) as chunks:
             next(chunk for chunk in chunks if text_of(chunk))
     else:
-        with pytest.raises(openai.APITimeoutError):
-            ask(client.with_options(max_retries=0), prompt, repo.path, timeout=4)
+        body = {"model": "stand-in", "messages": [{"role": "user", "content": prompt}]}
+        with closing(HTTPConnection(client.base_url.host, client.base_url.port)) as connection:
+            headers = {"Authorization": f"Bearer {client.api_key}", "Content-Type": "application/json"}
+            body["working_directory"] = str(repo.path)
+            connection.request("POST", "/v1/chat/completions", json.dumps(body), headers)
+            eventually((tmp_path / "pid").read_text)
     eventually(lambda: repo.json("minion", "list") == [])
     pid = int((tmp_path / "pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -162,6 +168,9 @@ def test_200_requests_at_once_each_write_in_their_own_directory(user, tmp_path):
             model.when(f"mark {folder.name}", Write(f"./{folder.name}.txt", "x"), Say(folder.name))
         user.configure(f'[agents.local]\nmodel = "openai:scripted"\nbase_url = "{model.url}/v1"')
         with client_of(user) as client, ThreadPoolExecutor(200) as threads:
+            # The model libraries build their schemas on first use, once in every thread that gets there before the end.
+            model.when("begin", Say("Begun."))
+            list(threads.map(lambda folder: ask(client, "begin", folder, "local"), folders[:3]))
             replies = list(threads.map(lambda folder: ask(client, f"mark {folder.name}", folder, "local"), folders))
     assert [reply.choices[0].message.content.strip() for reply in replies] == [folder.name for folder in folders]
     assert [[file.stem for file in folder.iterdir()] for folder in folders] == [[folder.name] for folder in folders]

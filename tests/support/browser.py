@@ -9,14 +9,17 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.machine import lacking
 
 AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
+# The first has no windows of its own to draw, and takes half the time.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
-expect.set_options(timeout=30_000)
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @contextmanager
 def chromium(home):
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    found = next(filter(None, map(shutil.which, PROGRAMS)), None)
     with sync_playwright() as playwright:
         environment = {"PATH": "/usr/bin:/bin", "HOME": str(home), "LANG": "C.UTF-8"}
         browser = playwright.chromium.launch(
@@ -31,6 +34,7 @@ class Tab:
 
     def __init__(self, page):
         self.page = page
+        page.set_default_timeout(PATIENCE_MS)
         self.faults, self.requests = [], []
         page.on("pageerror", lambda error: self.faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and self.faults.append(line.text))

@@ -20,12 +20,18 @@ def need(program):
 
 
 def eventually(look, seconds=30):
-    """What `look` returns, as soon as that is true."""
+    """What `look` returns, as soon as that is true. A file that it reads may be missing until then."""
     deadline = time.monotonic() + seconds
-    while not (found := look()):
-        assert time.monotonic() < deadline, f"still {found!r} after {seconds} s"
-        time.sleep(0.03)
-    return found
+    while True:
+        began = time.monotonic()
+        try:
+            if found := look():
+                return found
+        except FileNotFoundError as error:
+            found = error
+        assert began < deadline, f"still {found!r} after {seconds} s"
+        # A look that starts a command must leave time to whatever it waits for.
+        time.sleep(min(max(time.monotonic() - began, 0.03), 0.25))
 
 
 @contextmanager

@@ -156,11 +156,15 @@ class Stall:
     release: threading.Event = field(default_factory=threading.Event)
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 1024  # with the usual 5, a burst of connections waits seconds for TCP to try again
+
+
 class ModelServer:
     def __init__(self):
         self.requests = []  # those that a script answered
         self._scripts = {}
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.model = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 

@@ -1,5 +1,6 @@
 """A user of Minionry, with a home, a git identity and a daemon that have nothing of this machine's."""
 
+import itertools
 import json
 import os
 import shutil
@@ -18,6 +19,7 @@ from tests.support.machine import eventually, need
 
 GIT_CONFIG = "[user]\nname = Tester\nemail = tester@example.com\n[init]\ndefaultBranch = trunk\n"
 FILES = {"README.md": "hello\n", "src/app.py": "print('app')\n", ".gitignore": ".env\n*.log\nignored/\n"}
+_SECONDS = itertools.count(1_600_000_000)
 
 
 def unprivileged():
@@ -183,8 +185,8 @@ class Folder:
         return [path for path in self.worktrees()[1:] if path not in claimed]
 
     def _output(self, command, check):
-        result = subprocess.run(
-            command, cwd=self.path, env=self.user.env, capture_output=True, stdin=subprocess.DEVNULL
-        )
+        # Or two commits of the same change would be one commit, but only when made within the same second.
+        environment = {"GIT_AUTHOR_DATE": f"{next(_SECONDS)} +0000"} | self.user.env
+        result = subprocess.run(command, cwd=self.path, env=environment, capture_output=True, stdin=subprocess.DEVNULL)
         assert not check or result.returncode == 0, result.stderr.decode(errors="replace")
         return os.fsdecode(result.stdout).removesuffix("\n")

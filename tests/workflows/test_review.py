@@ -129,14 +129,14 @@ def test_limits_stop_an_attempt_while_it_runs(repo):
 
 
 def test_waiting_for_an_approval_does_not_count_against_the_timeout(repo, http):
-    execution = start(repo, [{"id": "a", "prompt": "run touch a.txt", "timeout": 3, "maxRetries": 1}])
+    execution = start(repo, [{"id": "a", "prompt": "run touch a.txt", "timeout": 6, "maxRetries": 1}])
 
     def asked():
         found = http.get(f"/api/execution-events/{execution}").json()
         return [event for event in found if event["kind"] == "execution.approval-needed"]
 
     [event] = eventually(asked)
-    assert http.get(f"/api/execution-events/{execution}", params={"after": event["id"], "wait": 3.2}).json() == []
+    assert http.get(f"/api/execution-events/{execution}", params={"after": event["id"], "wait": 6.2}).json() == []
     http.post(event["data"]["answerUrl"], json={"allow": True}).raise_for_status()
     assert files(repo, wait(repo, execution)) == {"a.txt": ""}
 

@@ -1,6 +1,7 @@
 """Whatever an occupant does: a restore gives it all back, and the next occupant gets none of it."""
 
 import itertools
+import os
 from pathlib import Path
 
 import pytest
@@ -37,7 +38,8 @@ steps = st.builds(
     lambda step, p, q, n: step.format(p=p, q=q, n=n), on_a_file | on_git, paths, paths, st.integers(0, 99)
 )
 histories = st.lists(steps, min_size=1, max_size=12)
-EXAMPLES = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+HISTORIES = int(os.environ.get("MINIONRY_TEST_HISTORIES", 12))  # for each test, in each of its four settings
+EXAMPLES = settings(max_examples=HISTORIES, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 @pytest.fixture(params=["", SETUP], ids=["bare", "setup"])

@@ -73,8 +73,8 @@ def test_a_failing_setup_is_shown_and_no_agent_starts(repo, tmp_path):
 
 
 def test_a_setup_that_hangs_is_ended_with_its_children(repo, tmp_path):
-    repo.configure(f'spares = 0\nsetup_timeout = 0.5\nsetup = "sleep 300 & echo $! > {tmp_path}/pid; wait"')
-    assert "still running after 0.5 seconds" in repo.fails("workspace", "new")
+    repo.configure(f'spares = 0\nsetup_timeout = 1.5\nsetup = "sleep 300 & echo $! > {tmp_path}/pid; wait"')
+    assert "still running after 1.5 seconds" in repo.fails("workspace", "new")
     stat = Path(f"/proc/{(tmp_path / 'pid').read_text().strip()}/stat")
     assert not stat.exists() or ") Z " in stat.read_text()
 
