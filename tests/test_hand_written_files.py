@@ -11,6 +11,7 @@ from minionry.git.run import Git
 from minionry.home import Home
 from minionry.minions import roles
 from minionry.workflows import planning, reading
+from minionry.workflows.library import Library
 from minionry.workspaces.includes import Includes
 from tests.support.user import write
 
@@ -71,6 +72,14 @@ def test_something_else_in_a_files_place_is_named(tmp_path, name, make, says):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     make(tmp_path / name)
     assert says in refusal(tmp_path, name)
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir])
+def test_something_else_in_a_workflows_place_is_named(tmp_path, make):
+    (tmp_path / ".minionry/workflows").mkdir(parents=True)
+    make(tmp_path / ".minionry/workflows/flow.json")
+    with pytest.raises(MinionryError, match="not a file"):
+        Library(tmp_path).read("flow")
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ from starlette.routing import Route
 
 from minionry import __version__
 from minionry.app.services import App
+from minionry.config import syntax_slip
 from minionry.errors import MinionryError
-from minionry.server.asking import describe_problems
-from minionry.server.guard import MAX_BODY_BYTES, MCP, refusal, too_large
+from minionry.server.asking import BodyLimits, describe_problems
+from minionry.server.guard import MCP, refusal
 from minionry.server.routes import (
     chat,
     dashboard,
@@ -42,7 +43,7 @@ def make_api(services: App, sign_in: SignIn, stop: Callable[[], None]) -> FastAP
         version=__version__,
         docs_url=None,  # both pages load scripts from elsewhere
         redoc_url=None,
-        max_body_size=MAX_BODY_BYTES,
+        redirect_slashes=False,  # or the name "/" would lead from one thing to the list of all
         # The user's OTEL_ variables are meant for their own programs, and requests here carry their secrets.
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
         responses={"4XX": {"model": Refusal}, "5XX": {"model": Refusal}},
@@ -52,6 +53,7 @@ def make_api(services: App, sign_in: SignIn, stop: Callable[[], None]) -> FastAP
     for module in (workspaces, system, minions, team, projects, terminals, chat, roles, workflows, landing, dashboard):
         api.include_router(module.router)
     api.router.routes.insert(0, Route(MCP, team.McpDoor(services)))
+    api.add_middleware(BodyLimits)
 
     @api.exception_handler(MinionryError)
     async def refused(request: Request, error: MinionryError) -> Response:
@@ -59,13 +61,16 @@ def make_api(services: App, sign_in: SignIn, stop: Callable[[], None]) -> FastAP
 
     @api.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
+        if isinstance(error.body, bytes):
+            return refusal(request.scope, 400, "the body is not marked as JSON", "send Content-Type: application/json")
+        if (first := error.errors()[0])["type"] == "json_invalid":
+            message = f"the body is not valid JSON at character {first['loc'][1] + 1}: {first['ctx']['error']}"
+            return refusal(request.scope, 400, message, syntax_slip(error.body, first["loc"][1]) or "correct it")
         problems = [{**problem, "loc": problem["loc"][1:]} for problem in error.errors()]
         return refusal(request.scope, 400, describe_problems(problems), f"correct it and try again ({_SEE_THE_API})")
 
     @api.exception_handler(HTTPException)
     async def unroutable(request: Request, error: HTTPException) -> Response:
-        if error.status_code == 413:
-            return too_large(request.scope)
         return refusal(request.scope, error.status_code, error.detail.lower(), _SEE_THE_API, error.headers)
 
     @api.exception_handler(Exception)

@@ -1,31 +1,83 @@
-"""What most requests have in common: the services, the project, and the caller's environment."""
+"""What most requests have in common: a body within the limits, the services, the project and the environment."""
 
 import asyncio
+import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from minionry.app.services import App
+from minionry.config import reason_of
+from minionry.server.guard import MAX_BODY_BYTES, refusal, too_large
 from minionry.server.translation import ClientPath
+from minionry.workflows import reading
 from minionry.workspaces.projects import Place
 
 _PROJECT = "A path in the project. Without it, a workspace or minion is found by its id alone."
+# Beyond these the system starts no process.
+_MOST_VARIABLE_BYTES, _MOST_ENVIRONMENT_BYTES = 131_072, 1_000_000
+_MOST_FIELDS = 1000
+MOST_DEPTH = 100
+MOST_VALUES = 100_000  # each may become a finding of pydantic's, which takes 1 kB
+_WITH_A_WORKFLOW = ("/api/execute-workflow", "/api/workflows/save", "/api/workflows/validate")
+
+
+class BodyLimits:
+    """Reads a request's body, and refuses one that parsing would blow up, whichever library is to parse it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST":
+            return await self._app(scope, receive, send)
+        body, more = bytearray(), True
+        while more:
+            if (message := await receive())["type"] == "http.disconnect":
+                return None
+            body += message.get("body", b"")
+            more = message.get("more_body", False)
+            if len(body) > MAX_BODY_BYTES:
+                return await too_large(scope)(scope, receive, send)
+        unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+        del body, message
+        most = reading.MOST_VALUES if scope["path"] in _WITH_A_WORKFLOW else MOST_VALUES
+        if too_much := _excess(unread[0]["body"], most):
+            refused = refusal(scope, 400, f"the body {too_much}", "send less at a time, or put the material in a file")
+            return await refused(scope, receive, send)
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self._app(scope, receive_again, send)
+
+
+def _excess(body: bytes, most_values: int) -> str | None:
+    return reading.excess(body.decode(json.detect_encoding(body), "replace"), MOST_DEPTH, most_values)
 
 
 def describe_problems(problems: Sequence[Mapping[str, Any]]) -> str:
     """pydantic's findings in one line, without the values, which may be huge or secret."""
     places = (".".join(str(part)[:40] for part in problem["loc"]) or "the body" for problem in problems)
-    reasons = (problem["msg"].removeprefix("Value error, ") for problem in problems[:5])
+    reasons = map(reason_of, problems[:5])
     return "; ".join(f"{place}: {reason}" for place, reason in zip(places, reasons, strict=False))
 
 
 def _passable(environment: dict[str, str]) -> dict[str, str]:
+    room = _MOST_ENVIRONMENT_BYTES
     for name, value in environment.items():
-        if not name or "=" in name or b"\0" in os.fsencode(name + value):
+        entry = os.fsencode(f"{name}={value}")
+        if not name or "=" in name or b"\0" in entry or len(entry) >= _MOST_VARIABLE_BYTES:
             raise ValueError(f"{name[:40]!r} cannot be passed to a process")
+        if (room := room - len(entry) - 9) < 0:  # with its end and its pointer
+            raise ValueError("is larger than 1 MB, which cannot be passed to a process")
+    for folder in map(os.fsencode, environment.get("PATH", "").split(os.pathsep)):
+        if len(folder) > 4000 or any(len(part) > 255 for part in folder.split(b"/")):
+            raise ValueError("PATH has a folder whose name is longer than this system allows")
     return environment
 
 
@@ -35,9 +87,17 @@ class Asking(BaseModel):
     model_config = ConfigDict(extra="forbid", validate_by_name=True)
 
     project: ClientPath | None = Field(default=None, description=_PROJECT)
-    env: Annotated[dict[str, str], AfterValidator(_passable)] | None = Field(
+    env: Annotated[dict[str, str], Field(fail_fast=True), AfterValidator(_passable)] | None = Field(
         default=None, description="The environment for child processes. It is never stored."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_few_fields(cls, fields: Any) -> Any:
+        """Every unknown one would be a finding of its own."""
+        if isinstance(fields, dict) and len(fields) > _MOST_FIELDS:
+            raise ValueError(f"has more than {_MOST_FIELDS:,} fields")
+        return fields
 
     async def project_id(self, app: App) -> str | None:
         if self.project is None:

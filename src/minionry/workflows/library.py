@@ -166,6 +166,9 @@ class Library:
         for name in (file, f"{FOLDERS[1]}/{file}"):
             if os.path.isfile(path := self._path(name)):
                 return path
+            if os.path.lexists(path):
+                message = f"{path.relative_to(self._checkout)} is a folder, a pipe or a broken link, not a file"
+                raise MinionryError(message, "put a workflow file in its place", Fault.INVALID)
             if file.startswith(FOLDERS):
                 break
         raise MinionryError(f'there is no workflow file "{file[:200]}"', "minionry workflow list", Fault.NOT_FOUND)

@@ -20,7 +20,21 @@ from minionry.server.asking import Services
 from minionry.server.guard import openai_error
 from minionry.server.translation import ClientPath, in_prose
 
-router = APIRouter(prefix="/v1", tags=["chat"])
+
+class ChatError(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: str | None
+
+
+class ChatRefusal(BaseModel):
+    error: ChatError
+
+
+router = APIRouter(
+    prefix="/v1", tags=["chat"], responses={"4XX": {"model": ChatRefusal}, "5XX": {"model": ChatRefusal}}
+)
 Json = dict[str, Any]
 
 _HEARTBEAT_SECONDS = 10
@@ -96,7 +110,7 @@ def show_model(app: Services, name: str) -> Json:
     return found[0]
 
 
-@router.post("/chat/completions")
+@router.post("/chat/completions", responses={200: {"content": {"text/event-stream": {}}}})
 async def complete_chat(app: Services, body: Completion, request: Request) -> Response:
     """A client that disconnects cancels the turn."""
     try:

@@ -13,13 +13,14 @@ from minionry.app.removing import Destruction
 from minionry.app.services import App
 from minionry.config import Text
 from minionry.errors import Fault, MinionryError
-from minionry.server.asking import Asking, ProjectId, Services
+from minionry.server.asking import MOST_DEPTH, MOST_VALUES, Asking, ProjectId, Services
 from minionry.server.guard import accept, refusal
 from minionry.server.routes.workspaces import Removing, Starting
 from minionry.server.translation import ClientPath
 from minionry.terminals import tmux
 from minionry.terminals.records import Terminal
 from minionry.terminals.viewer import Viewer
+from minionry.workflows.reading import excess
 
 router = APIRouter(prefix="/api/terminals", tags=["terminals"])
 
@@ -161,6 +162,9 @@ async def _listen(viewer: Viewer, socket: WebSocket) -> None:
         if frame.get("text") is None:
             await viewer.write(frame["bytes"])
             continue
+        if too_much := excess(frame["text"], MOST_DEPTH, MOST_VALUES):
+            await socket.close(status.WS_1009_MESSAGE_TOO_BIG, f"the frame {too_much}")
+            return
         try:
             message = _MESSAGE.validate_json(frame["text"])
         except ValidationError:
