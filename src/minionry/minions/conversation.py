@@ -164,6 +164,8 @@ class Conversation:
                 await self._wind_down()
                 while state and self._queue:
                     await self._end(self._queue.popleft()[0], _STOPPED, CommState.HELD)
+                if self._resting:  # it would keep an archived minion in memory, with all that its watchers hold
+                    self._resting.cancel()
                 await self.driver.close()
                 if state:
                     self._pause, self._has_mail = None, False
