@@ -29,7 +29,7 @@ def store(tmp_path):
 def add(store, table, **values):
     """Columns that a test does not care about get something of their type."""
     needed = (each for each in table.c if not (each.nullable or each.primary_key or each.server_default))
-    filling = {each.name: {"VARCHAR": "", "JSON": []}.get(str(each.type), 0) for each in needed}
+    filling = {each.name: {"VARCHAR": "", "JSON": [], "BOOLEAN": False}.get(str(each.type), 0) for each in needed}
     with store.write() as write:
         row = filling | ({"project": "p"} if "project" in filling else {}) | values
         return write.execute(table.insert(), row).inserted_primary_key[0]
