@@ -62,3 +62,10 @@ def test_a_warning_that_landing_has_overtaken_is_not_reported_as_missed(repo):
     assert repo.json("conflicts")
     [ticket] = land(repo, first["name"])
     assert ticket["status"] == "landed" and not [note for note in ticket["notes"] if "never saw" in note]
+
+
+def test_work_that_breaks_setup_fails_the_check(repo):
+    repo.configure('spares = 0\nsetup = "test ! -e bad.lock || { echo cannot resolve; false; }"\ncheck = "true"')
+    work(repo, "a", {"bad.lock": ""})
+    [ticket] = land(repo, "a")
+    assert ticket["status"] == "check-failed" and "cannot resolve" in ticket["details"]

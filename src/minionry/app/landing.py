@@ -133,7 +133,7 @@ class Landing:
             for each in app.minions.working_in(workspace.path):
                 is_done = all(member.is_settled for member in (each, *app.minions.descendants(each.minion)))
                 if each.minion.origin is Origin.RUN and is_done:
-                    await asyncio.to_thread(self.radar.warnings.drop_unread, ticket.project, each.minion.id)
+                    await asyncio.to_thread(self.radar.warnings.drop_unread, each.minion.id)
                     notes += [note for note in (await removing.dispose(app, each)).notes if not note.startswith(stays)]
             if app.workspaces.registry.find(None, workspace.id) is None:
                 return notes

@@ -86,11 +86,11 @@ class Warnings:
                 sent += warned
         return sent
 
-    def drop_unread(self, project: str, minion: str) -> None:
-        """Its work has landed, so the conflict is now the other side's alone."""
-        if warnings := [comm for each in self.told(project).values() for comm in each.comms]:
-            with self._store.write() as write:
-                write.execute(comms.delete().where(comms.c.id.in_(warnings), comms.c.recipient == minion, _UNREAD))
+    def drop_unread(self, minion: str) -> None:
+        """Its work has landed and it is about to be archived, so that a conflict came or went is no news to it."""
+        notices = (comms.c.recipient == minion, comms.c.sender == MINIONRY, comms.c.type == CommType.INFO)
+        with self._store.write() as write:
+            write.execute(comms.delete().where(*notices, _UNREAD))
 
     def _warn(self, conflict: Conflict, sites: dict[str, Site]) -> Iterator[Draft]:
         one, two = sites[conflict.ids[0]], sites.get(conflict.ids[1] or "")
