@@ -1,5 +1,7 @@
 """Getting from a new repository to landed work without leaving the dashboard."""
 
+import json
+
 from playwright.sync_api import expect
 
 
@@ -39,3 +41,18 @@ def test_the_queue_has_the_request_that_a_landing_waits_for(repo, tab):
     tab.sees("It waits for ann")
     tab.region("On their way").get_by_role("button", name="Approve").click()
     expect(tab.region("Finished")).to_contain_text("nothing new")
+
+
+def test_a_large_workflow_is_laid_out_in_columns_also_with_a_cycle(repo, tab):
+    tasks = [{"id": f"t{n}", "prompt": "x", "dependencies": [f"t{n - 10}"] * (n >= 10)} for n in range(110)]
+    tasks += [{"id": one, "prompt": "x", "dependencies": [other]} for one, other in ("ab", "ba")]
+    repo.write({".minionry/workflows/large.json": json.dumps({"tasks": tasks})})
+    tab.go("Studio")
+    tab.button("Import").click()
+    tab.page.get_by_role("option", name="large").click()
+    cards = tab.page.locator(".react-flow__node")
+    expect(cards).to_have_count(112)
+    places = cards.evaluate_all("all => all.map(card => card.style.transform.match(/\\d+/g).map(Number))")
+    columns = sorted({x for x, _ in places})
+    assert [columns.index(x) for x, _ in places] == [n // 10 for n in range(112)]
+    assert len({tuple(place) for place in places}) == 112
