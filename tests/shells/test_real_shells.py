@@ -43,6 +43,7 @@ def test_names_stay_text(repo, shell):
     empty = json.dumps({"tasks": [], "name": "$(touch ran) `touch ran` \x1b]0;title\x07"})
     repo.write({f".minionry/workflows/x{name}.json": empty for name in AWKWARD})
     repo.write({f"files/{name}": "" for name in [*AWKWARD, "j\ntouch ran", "k\x1b[2J", "l b", "l$(touch ran)"]})
+    repo.ok("workflow", "list")  # which starts the daemon, as a Tab would not
     terminal = shell(repo)
     for name in AWKWARD:
         assert terminal.completes(f"workflow run files/{name[0]}\t")[2:] == [f"files/{name}"]
