@@ -25,6 +25,10 @@ class MinionryError(Exception):
         self.fault = fault
 
 
+class SetupFailed(MinionryError):
+    """The project's own setup command failed, which says something about the commit and nothing about Minionry."""
+
+
 def count(number: int, noun: str) -> str:
     """`3 files`, or `1 file`."""
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from minionry import sandbox
 from minionry.config import PROJECT_CONFIG, project_config
-from minionry.errors import MinionryError
+from minionry.errors import MinionryError, SetupFailed
 from minionry.files import delete_folder
 from minionry.git import advancing, worktrees
 from minionry.git.repository import Branch
@@ -111,7 +111,7 @@ class Lab:
         except MinionryError as error:
             if self.is_interrupted:
                 raise Interrupted from error
-            if not error.message.startswith("setup ("):
+            if not isinstance(error, SetupFailed):
                 raise
             return Finished("its setup failed", error.message)
         name = f"check {tree.id}"  # with a space, which no workspace's name has
