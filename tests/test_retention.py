@@ -96,6 +96,12 @@ def test_a_flood_loses_its_own_start_and_says_so(store):
     assert sorted(turns) == [numbers[0], numbers[2], numbers[-1]]
     assert turns[numbers[0]].output.startswith("[its start was dropped]") and len(turns[numbers[-1]].output) == 300_000
 
+    with store.write() as write:
+        write.execute(tables.minions.update(), {"state": "archived"})
+    history.shrink(1_000_000)
+    replies = store.rows(select(tables.turns.c.output).where(tables.turns.c.minion == "flooder"))
+    assert max(len(row.output) for row in replies) < 3000
+
 
 def test_when_short_transcripts_fill_the_room_the_oldest_archived_ones_go(store, monkeypatch):
     monkeypatch.setattr(retention, "_LEAST_PART", 10)

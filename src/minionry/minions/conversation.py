@@ -203,7 +203,12 @@ class Conversation:
 
     async def _settle(self, state: State, error: str | None) -> None:
         self.minion.state, self.minion.error = state, error
-        await asyncio.to_thread(self._ledger.save, self.minion)
+        try:
+            await asyncio.to_thread(self._ledger.save, self.minion)
+        except MinionryError:
+            if state is State.ARCHIVED:  # or a second try would take it for done, and a restart bring the minion back
+                self.minion.state = State.STOPPED
+            raise
 
     async def _work(self) -> None:
         try:

@@ -56,6 +56,7 @@ class Retention:
         self.seen = 0  # the last event that has been counted
         self._store = store
         self._tallies: dict[str | None, _Tally] = {}
+        self._cut: set[str] = set()  # minions that may have a whole reply beside only the end of its transcript
         self._comms_seen = 0
         self._comm_bytes = 0  # sent since they were last weighed
 
@@ -93,6 +94,12 @@ class Retention:
                     size -= tally.size
                     if tally.count > subjects.keeps_one(subject):
                         self._drop(subject, tally.last, subjects)
+        for minion in [each for each in self._cut if each in subjects.archived]:
+            longer = select(turns.c.id).where(turns.c.minion == minion, func.length(turns.c.output) > 2 * _EXCERPT)
+            if numbers := self._store.rows(longer):
+                with self._store.write() as write:
+                    _excerpt(write, [row.id for row in numbers])
+            self._cut.discard(minion)
 
     def images(self) -> set[str]:
         """The names of those that a turn still has."""
@@ -151,6 +158,7 @@ class Retention:
             with self._store.write() as write:
                 if subject and is_transcript:
                     _cut_transcript(write, subject, done)
+                    self._cut.add(subject)
                 else:
                     write.execute(events.delete().where(_about(subject), events.c.id <= done))
             time.sleep(_PAUSE_SECONDS)
@@ -202,6 +210,10 @@ def _cut_turns(write: Transaction, minion: str, numbers: list[int]) -> None:
     first, last = write.execute(select(func.min(turns.c.id), func.max(turns.c.id)).where(own)).one()
     failed = write.execute(select(func.min(turns.c.id)).where(own, turns.c.state == "failed")).scalar_one()
     write.execute(turns.delete().where(turns.c.id.in_(set(numbers) - {first, last, failed})))
+    _excerpt(write, numbers)
+
+
+def _excerpt(write: Transaction, numbers: list[int]) -> None:
     for number, prompt, output in write.execute(
         select(turns.c.id, turns.c.prompt, turns.c.output).where(turns.c.id.in_(numbers))
     ).all():
