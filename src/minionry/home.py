@@ -16,6 +16,7 @@ class Home:
             settings = platformdirs.user_config_dir("minionry")
         self.config = os.path.join(settings, "config.toml")
         self.database = os.path.join(self.root, "minionry.db")
+        self.lock = os.path.join(self.root, "daemon.lock")
         self.token = os.path.join(self.root, "token")
         self.address = os.path.join(self.root, "daemon.json")
         self.log = os.path.join(self.root, "logs", "daemon.log")

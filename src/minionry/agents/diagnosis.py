@@ -3,6 +3,7 @@
 import asyncio
 import re
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,11 +31,12 @@ class Diagnosis:
     fix: str | None
 
 
-def diagnose(config: UserConfig, environment: Environment) -> list[Diagnosis]:
+def diagnose(config: UserConfig, environment: Environment, only: Sequence[str] | None = None) -> list[Diagnosis]:
     """Start every installed agent at once and ask it. Blocks for a few seconds, and at most about forty."""
 
     async def everyone(directory: Path) -> list[Diagnosis]:
-        return await asyncio.gather(*(_diagnose(name, config, directory, environment) for name in names(config)))
+        asked = names(config) if only is None else only
+        return await asyncio.gather(*(_diagnose(name, config, directory, environment) for name in asked))
 
     with tempfile.TemporaryDirectory(prefix="minionry-doctor-") as directory:
         return asyncio.run(everyone(Path(directory)))

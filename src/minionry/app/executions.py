@@ -4,6 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from minionry.errors import MinionryError
+from minionry.processes import Environment
 from minionry.workflows import starting
 from minionry.workflows.context import Services
 from minionry.workflows.journal import Journal
@@ -22,15 +23,29 @@ class Executions(Runner):
     def __init__(self, app: "App") -> None:
         """Called on the event loop at the start, when the other services have recovered."""
         self._app = app
-        super().__init__(Services(Journal(app.store), Listeners(app.store), app.workspaces, app.minions, self._remove))
+        journal, listeners = Journal(app.store), Listeners(app.store)
+        crew = app.hosts.make_crew(app.minions, listeners)
+        super().__init__(Services(app.store, journal, listeners, app.workspaces, app.minions, self._remove, crew))
+
+    async def offers(self) -> list[list[str]]:
+        """The agents of each worker that takes tasks."""
+        if offers := [each.agents for each in await asyncio.to_thread(self._app.hosts.roster().all) if each.is_active]:
+            return offers
+        hint = "minionry workers   (to add one, on its host: minionry worker --name NAME)"
+        raise MinionryError("no worker is taking tasks", hint)
 
     async def execute(self, read: Reading, place: Place, wishes: starting.Wishes, by_command: bool) -> Execution:
         """`by_command` says that the place has the environment of a command of the user's."""
+        self._app.hosts.require_daemon()
         workflow = read.require(wishes.name or "the workflow")
         execution = await asyncio.to_thread(starting.plan, self._app.workspaces, workflow, place, wishes)
         execution.notes += read.notes
         await self.start(execution, read.document, workflow, place.git.environment if by_command else None)
         return execution
+
+    async def retry(self, name: str, environment: Environment | None) -> Execution:
+        self._app.hosts.require_daemon()
+        return await super().retry(name, environment)
 
     async def close(self) -> None:
         """The daemon is stopping. Called before the minions are stopped. The next daemon carries on."""

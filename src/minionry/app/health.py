@@ -127,7 +127,7 @@ def _status(
     app: App, minions: list[MinionStatus], terminals: list[Terminal], stuck_minutes: float, measure: bool
 ) -> Status:
     workspaces = {str(each.path): each for each in app.workspaces.registry.all()}
-    users: list[Minion | Terminal] = [*minions, *terminals]
+    users: list[Minion | Terminal] = [*(each for each in minions if not each.host), *terminals]
     present = app.disks.presence({*workspaces, *(str(user.working_directory) for user in users)}, workspaces)
     # Only workspaces are measured: a directory that the user named may be their whole home.
     there = [path for path in workspaces if present.get(path)]
@@ -143,7 +143,7 @@ def _status(
     def of_minion(minion: MinionStatus) -> MinionHealth:
         quiet = _quiet_seconds(app, minion) if minion.state is State.WORKING else None
         flags = [Flag.WAITING] if minion.approvals else [Flag.STUCK] if (quiet or 0) > stuck_minutes * 60 else []
-        flags += folder_flags(minion.working_directory)
+        flags += [] if minion.host else folder_flags(minion.working_directory)
         return MinionHealth(**vars(minion), flags=flags, size=sizes.get(minion.workspace), quiet_seconds=quiet)
 
     pools = app.workspaces.supply.statuses()

@@ -42,6 +42,10 @@ def _expire(app: "App", history: Retention) -> None:
     for project in app.projects.all():
         with _despite_failure(f"expire the trash of {project.path}"):
             app.workspaces.expire(project)
+    with _despite_failure("drop what is left of ended executions"):
+        app.executions.sweep()
+        if app.hosts.member:
+            app.hosts.member.expire()
     with _despite_failure("expire the history"):
         oldest = time.time() - max(retention.DAYS, app.workspaces.settings().trash_days) * 86_400
         history.expire(oldest)

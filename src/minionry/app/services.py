@@ -8,14 +8,15 @@ from minionry.agents.protocol import Team
 from minionry.app import housekeeping
 from minionry.app.disks import Disks
 from minionry.app.executions import Executions
+from minionry.app.hosts import Hosts
 from minionry.app.landing import Landing
 from minionry.home import Home
 from minionry.minions.service import Minions
 from minionry.processes import TAG, ProcessTree, clean_environment, tagged
 from minionry.store.children import Children
-from minionry.store.database import Store
 from minionry.store.feed import Feed
 from minionry.terminals.service import Terminals
+from minionry.workers.records import Application
 from minionry.workspaces import recovery
 from minionry.workspaces.projects import Projects
 from minionry.workspaces.service import Workspaces
@@ -27,10 +28,12 @@ THREADS = 256
 class App:
     """Made on the event loop, before the first request."""
 
-    def __init__(self, home: Home, team: Team) -> None:
+    def __init__(self, home: Home, team: Team, application: Application | None = None) -> None:
+        """With an application it is a worker."""
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
         self.home = home
-        self.store = Store(home.database)
+        self.hosts = Hosts(home, application)
+        self.store = self.hosts.store
         self.feed = Feed(self.store)
         self.children = Children(self.store)
         self.children.end_all()  # what a dead daemon left running
@@ -50,8 +53,10 @@ class App:
     async def close(self) -> None:
         self._housekeeping.cancel()
         self.workspaces.supply.close()
+        self.hosts.stop_waiting()
         await asyncio.gather(self.executions.close(), self.landing.close())
         await self.minions.close()
+        await self.hosts.close()
         self.feed.close()
 
     def end_children(self) -> None:

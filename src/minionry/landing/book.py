@@ -20,7 +20,7 @@ class Book:
         with self._store.write() as write:
             for entry in entries:
                 record = entry.model_dump(mode="json")
-                row = {name: record[name] for name in ("id", "project", "name", "status", "created")}
+                row = {column.name: record.get(column.name) for column in landings.c}
                 write.execute(landings.delete().where(landings.c.id == entry.id))
                 write.execute(landings.insert(), {**row, "record": record})
                 kind = "landing.ended" if entry.status in ENDED else "landing.changed"
@@ -43,15 +43,12 @@ class Book:
 
     def history(self, project: str, workspace: str | None, branch: str | None) -> list[Ticket]:
         """This work's landings that have reached their target, under any name, and their undoings. Newest first."""
-        its_workspace, its_branch, undoes = (
-            landings.c.record[key].as_string() for key in ("workspace", "branch", "undoes")
-        )
-        same = its_branch == (branch or "")
+        same = landings.c.branch == (branch or "")
         if workspace:  # an earlier one may have had a branch of the same name
-            same = or_(its_workspace == workspace, and_(same, its_workspace.is_(None)))
+            same = or_(landings.c.workspace == workspace, and_(same, landings.c.workspace.is_(None)))
         landed = (landings.c.project == project, landings.c.status.in_((Stage.FINISHING, Stage.LANDED)))
         own = self._find(*landed, same)
-        undoings = self._find(*landed, undoes.in_([each.id for each in own])) if own else []
+        undoings = self._find(*landed, landings.c.undoes.in_([each.id for each in own])) if own else []
         return sorted([*own, *undoings], key=lambda each: each.created, reverse=True)
 
     def first_prompt(self, minion: str) -> str:

@@ -31,8 +31,7 @@ class Approvals:
         self._open: dict[str, Question] = {}
 
     def waiting(self, minion: str) -> list[Approval]:
-        questions = (question for question in self._open.values() if not question.answer.done())
-        return [question.approval for question in questions if question.approval.minion == minion]
+        return [question.approval for question in self.questions(minion) if not question.answer.done()]
 
     async def consider(self, minion: Minion, call: ToolCall, environment: Environment) -> Question | None:
         """None if the call may go ahead. A question must be withdrawn, whatever becomes of it."""
@@ -49,8 +48,13 @@ class Approvals:
             input=call.input,
             can_remember=grant is not None,
         )
-        question = Question(approval, minion.project, grant, asyncio.get_running_loop().create_future())
-        self._open[approval.id] = question
+        return self.pose(approval, minion.project, grant)
+
+    def questions(self, minion: str) -> list[Question]:
+        return [question for question in self._open.values() if question.approval.minion == minion]
+
+    def pose(self, approval: Approval, project: str, grant: Grant | None) -> Question:
+        self._open[approval.id] = question = Question(approval, project, grant, asyncio.Future())
         return question
 
     def withdraw(self, question: Question) -> None:

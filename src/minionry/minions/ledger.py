@@ -18,7 +18,6 @@ _minions, _turns = tables.minions, tables.turns
 _CHANGING = {"state", "session", "error", "model", "mode", "input_tokens", "output_tokens", "dollars", "task_givers"}
 _UPDATE_MINION = _minions.update().where(_minions.c.id == bindparam("minion"))
 _UPDATE_TURN = _turns.update().where(_turns.c.id == bindparam("number"))
-_INSERT_TURN = _turns.insert().returning(_turns.c.id)
 
 
 @dataclass(frozen=True)
@@ -108,8 +107,10 @@ class Ledger:
                 write.execute(tables.halts.insert(), {"project": project})
 
     def archive_passing(self) -> None:
-        """At the start: whatever such minions were serving has gone with the last daemon."""
-        passing = (_minions.c.origin == Origin.PASSING) & (_minions.c.state != State.ARCHIVED)
+        """At the start: whatever such minions were serving here has gone with the last daemon."""
+        passing = (
+            (_minions.c.origin == Origin.PASSING) & (_minions.c.state != State.ARCHIVED) & _minions.c.host.is_(None)
+        )
         cancelled = {"state": TurnState.CANCELLED, "error": "the daemon stopped"}
         with self._store.write() as write:
             theirs = _turns.c.minion.in_(select(_minions.c.id).where(passing)) & _turns.c.state.in_(OPEN)
@@ -120,7 +121,7 @@ class Ledger:
         """The tokens and dollars of all the project's minions, archived ones included."""
         sums = (func.sum(column) for column in (_minions.c.input_tokens, _minions.c.output_tokens, _minions.c.dollars))
         read, written, dollars = self._store.rows(select(*sums).where(_minions.c.project == project))[0]
-        return (read or 0) + (written or 0), dollars or 0.0
+        return int((read or 0) + (written or 0)), dollars or 0.0
 
     def given_directories(self, project: str) -> list[Path]:
         query = select(_minions.c.working_directory).where(_minions.c.project == project, _minions.c.given).distinct()
@@ -155,7 +156,7 @@ def _queue(
     row: dict[str, object] = {"minion": minion.id, "state": TurnState.QUEUED, "prompt": prompt, "output": ""}
     row |= {"sender": comm.sender if comm else None, "hops": comm.hops if comm else 0, "images": [*images]}
     row["after_comm"] = mailroom.latest(write) if prompt else None
-    number = write.execute(_INSERT_TURN, row).scalar_one()
+    number = write.append(_turns, row)
     write.emit("turn.queued", minion.project, minion.id, turn=number)
     return Turn.model_validate({"id": number, **row})
 

@@ -32,12 +32,11 @@ _LATEST = select(func.max(comms.c.id))
 _COUNT = select(func.count()).where(_TO, comms.c.state.in_(bindparam("states", expanding=True)))
 _MOVE = comms.update().where(_TO, comms.c.state == bindparam("old")).values(state=bindparam("new"))
 _MARK = comms.update().where(comms.c.id.in_(bindparam("ids", expanding=True))).values(state=bindparam("new"))
-_INSERT = comms.insert().returning(comms.c.id)
 
 
 def store_comm(write: Transaction, draft: Draft) -> Comm:
     row = {**draft.model_dump(mode="json"), "created": time.time()}
-    comm = Comm.model_validate({**row, "id": write.execute(_INSERT, row).scalar_one()})
+    comm = Comm.model_validate({**row, "id": write.append(comms, row)})
     if comm.state is not CommState.UNSENT:
         about = comm.model_dump(mode="json", include={"id", "sender_name", "recipient_name", "type"})
         write.emit("comm.sent", comm.project, comm.sender, **about, summary=comm.summary or comm.content[:200])

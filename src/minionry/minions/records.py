@@ -46,6 +46,7 @@ class Minion(BaseModel):
     parent: str | None = None
     task_givers: list[str] = []  # who is told when its present task ends
     session: str | None = None  # the agent's own id for the conversation
+    host: str | None = None  # the worker that it runs on; its working directory then starts with that name and a colon
     error: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None

@@ -61,7 +61,8 @@ class Minions:
         self._team = team
         self._limits = UserConfig()
         self.ledger.archive_passing()
-        self._live = {minion.id: Conversation(minion, self) for minion in self.ledger.minions(archived=False)}
+        own = (minion for minion in self.ledger.minions(archived=False) if not minion.host)
+        self._live = {minion.id: Conversation(minion, self) for minion in own}
 
     def resume(self) -> None:
         """Take up the turns and comms that the last daemon left unfinished."""
@@ -185,6 +186,13 @@ class Minions:
             del self._live[minion.id]
             raise
         return conversation
+
+    def admit(self, conversation: Conversation) -> None:
+        """List one whose record somebody else keeps, until `dismiss`."""
+        self._live[conversation.minion.id] = conversation
+
+    def dismiss(self, minion: str) -> None:
+        self._live.pop(minion, None)
 
     async def stop_team(self, conversation: Conversation, state: State = State.STOPPED) -> list[Conversation]:
         """Stop a minion and its descendants, without their waking one another with the news."""

@@ -24,11 +24,13 @@ from minionry.server.routes import (
     system,
     team,
     terminals,
+    workers,
     workflows,
     workspaces,
 )
 from minionry.server.signin import SignIn
 
+_ROUTES = (workspaces, system, minions, team, projects, terminals, chat, roles, workflows, workers, landing, dashboard)
 _SEE_THE_API = "GET /openapi.json describes every route"
 
 
@@ -50,7 +52,7 @@ def make_api(services: App, sign_in: SignIn, stop: Callable[[], None]) -> FastAP
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.services, api.state.sign_in, api.state.stop = services, sign_in, stop
-    for module in (workspaces, system, minions, team, projects, terminals, chat, roles, workflows, landing, dashboard):
+    for module in _ROUTES:
         api.include_router(module.router)
     api.router.routes.insert(0, Route(MCP, team.McpDoor(services)))
     api.add_middleware(BodyLimits)

@@ -30,6 +30,7 @@ from minionry.server.guard import Guard
 from minionry.server.signin import SignIn
 from minionry.server.translation import Translation
 from minionry.terminals.tmux import MARK
+from minionry.workers.records import Application
 from minionry.workspaces import mapping
 
 _log = logging.getLogger("minionry.server.daemon")  # __name__ is __main__ here
@@ -39,13 +40,13 @@ _PREDECESSOR_SECONDS = 20  # how long a daemon that is stopping may take
 _LOG_BYTES, _OLD_LOGS = 5_000_000, 3
 
 
-def serve(home: Home, on_ready: Callable[[], None]) -> None:
-    """Run until told to stop, then end the process."""
+def serve(home: Home, on_ready: Callable[[], None], application: Application | None = None) -> None:
+    """Run until told to stop, then end the process. With an application it is a worker too."""
     mapping.configured()  # refuses wrong settings
     home.create()
     os.chdir("/")
     os.environ.pop(MARK, None)  # started in a terminal, its children must not end with that terminal
-    lock = filelock.FileLock(os.path.join(home.root, "daemon.lock"))
+    lock = filelock.FileLock(home.lock)
     try:
         lock.acquire(timeout=_PREDECESSOR_SECONDS)
     except filelock.Timeout as error:
@@ -57,13 +58,16 @@ def serve(home: Home, on_ready: Callable[[], None]) -> None:
     files, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS starts a process with 256, and each agent takes three
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(min(most_files, 10_240), files), most_files))
-    asyncio.run(_serve(home, _listen(Path(home.root, "port")), _token(Path(home.token)), on_ready))
+    asyncio.run(_serve(home, _listen(Path(home.root, "port")), _token(Path(home.token)), on_ready, application))
 
 
-async def _serve(home: Home, listener: socket.socket, token: str, on_ready: Callable[[], None]) -> None:
+async def _serve(
+    home: Home, listener: socket.socket, token: str, on_ready: Callable[[], None], application: Application | None
+) -> None:
     anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    app = App(home, Team(f"{url}/mcp", token, tuple(TOOLS)))
+    app = App(home, Team(f"{url}/mcp", token, tuple(TOOLS)), application)
+    await app.hosts.join(app.executions.services, app.feed)
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:

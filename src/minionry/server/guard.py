@@ -86,6 +86,8 @@ class Guard:
             return refusal(
                 scope, 409, message, "minionry down   (it stops running minions; the next command starts anew)"
             )
+        if (outage := self._services.hosts.outage) and scope["path"] not in _ANY_VERSION:
+            return refusal(scope, 503, outage.message, outage.hint)
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return too_large(scope)
         return None

@@ -1,23 +1,25 @@
 """The database and its event log. Every change of state appends its event in the same transaction."""
 
-import os
-import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, JsonValue
-from sqlalchemy import URL, Connection, Executable, Row, Table, create_engine, event, exc, func, inspect, select, text
+from sqlalchemy import Connection, CursorResult, Engine, Executable, Row, Table, func, inspect, select, text
 
-from minionry.errors import Fault, MinionryError
+from minionry.errors import MinionryError
 from minionry.store import tables
 
-_MIGRATIONS = Path(__file__).with_name("migrations")
+MIGRATIONS = Path(__file__).with_name("migrations")
 _APPEND = tables.events.insert()
 _Record = TypeVar("_Record", bound=BaseModel)
+
+Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+Rows = Sequence[Row[*tuple[Any, ...]]]
 
 
 class Event(BaseModel):
@@ -31,53 +33,41 @@ class Event(BaseModel):
     data: dict[str, JsonValue]
 
 
-class Transaction:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self.execute = connection.execute
+class Transaction(ABC):
+    @abstractmethod
+    def execute(self, statement: Executable, parameters: Parameters = None) -> CursorResult[*tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def append(self, table: Table, row: Mapping[str, Any]) -> int:
+        """Insert a row into a table that numbers them, and return its id."""
 
     def insert(self, table: Table, record: BaseModel) -> None:
         """Store those of the record's fields that the table has."""
-        self._connection.execute(table.insert(), record.model_dump(mode="json", include=set(table.c.keys())))
+        self.execute(table.insert(), record.model_dump(mode="json", include=set(table.c.keys())))
 
     def emit(self, kind: str, project: str | None, subject: str | None, /, **data: JsonValue) -> None:
-        row = {"time": time.time(), "kind": kind, "project": project, "subject": subject, "data": data}
-        self._connection.execute(_APPEND, row)
+        self.execute(_APPEND, {"time": time.time(), "kind": kind, "project": project, "subject": subject, "data": data})
 
 
-class Store:
+class Store(ABC):
     """Safe to use from any thread."""
 
-    def __init__(self, path: str) -> None:
-        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        self._engine = create_engine(URL.create("sqlite", database=path), pool_size=4, max_overflow=-1)
-        event.listen(self._engine, "connect", _tune)
+    def __init__(self, engine: Engine, name: str) -> None:
+        self.engine = engine
+        self.name = name  # for messages, and so without a password
+        self.listeners: list[Callable[[], None]] = []
         # One writer at a time, so that events become visible in the order of their ids.
         self._writing = threading.Lock()
-        self.listeners: list[Callable[[], None]] = []
-        try:
-            self._migrate(path)
-        except (exc.DatabaseError, sqlite3.DatabaseError) as error:
-            raise MinionryError(
-                f"cannot open the database {path}: {getattr(error, 'orig', error)}",
-                "if it is damaged, move it away: workspaces and the trash are found again from the disk",
-                Fault.BROKEN,
-            ) from error
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        try:
-            with self._writing, self._engine.begin() as connection:
-                yield Transaction(connection)
-        except exc.OperationalError as error:
-            hint = "check that its disk has room; minionry trash empty frees some"
-            raise MinionryError(f"cannot write to the database: {error.orig}", hint, Fault.NO_SPACE) from error
+        with self._writing, self._transaction() as transaction:
+            yield transaction
         for listener in self.listeners:
             listener()
 
-    def rows(self, query: Executable) -> Sequence[Row[*tuple[Any, ...]]]:
-        with self._engine.connect() as connection:
-            return connection.execute(query).all()
+    @abstractmethod
+    def rows(self, query: Executable) -> Rows: ...
 
     def records(self, model: type[_Record], query: Executable) -> list[_Record]:
         return [model.model_validate(row._asdict()) for row in self.rows(query)]
@@ -95,34 +85,38 @@ class Store:
     def last_event(self) -> int:
         return self.rows(select(func.max(tables.events.c.id)))[0][0] or 0
 
-    def close(self) -> None:
-        self._engine.dispose()
+    def revision(self) -> str | None:
+        """None while it has no tables."""
+        if not inspect(self.engine).has_table("alembic_version"):
+            return None
+        stored: str | None = self.rows(text("SELECT max(version_num) FROM alembic_version"))[0][0]
+        return stored
 
-    def _migrate(self, path: str) -> None:
-        known = sorted(file.name[:4] for file in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
-        stored = None
-        if inspect(self._engine).has_table("alembic_version"):
-            stored = self.rows(text("SELECT max(version_num) FROM alembic_version"))[0][0]
+    def upgrade(self) -> None:
+        known, stored = revisions(), self.revision()
         if stored == known[-1]:
             return
         if stored and stored not in known:
-            raise MinionryError(f"the database {path} was written by a newer Minionry", "upgrade Minionry")
-        if stored:
-            backup = f"{path}.before-{known[-1]}"
-            os.close(os.open(backup, os.O_CREAT | os.O_RDWR, 0o600))
-            with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(backup)) as copy:
-                source.backup(copy)
+            raise MinionryError(f"the database {self.name} was written by a newer Minionry", "upgrade Minionry")
 
         # Alembic takes 100 ms to import, which only a new or outdated database should pay.
         from alembic import command, config
 
-        with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN")  # the driver would otherwise commit each table by itself
+        with self._migrating(known[-1] if stored else None) as connection:
             settings = config.Config(attributes={"connection": connection})
-            settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+            settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(settings, "head")
 
+    def close(self) -> None:
+        self.engine.dispose()
 
-def _tune(connection: sqlite3.Connection, _: object) -> None:
-    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON", "journal_size_limit=8000000"):
-        connection.execute(f"PRAGMA {pragma}")
+    @abstractmethod
+    def _transaction(self) -> AbstractContextManager[Transaction]: ...
+
+    @abstractmethod
+    def _migrating(self, revision: str | None) -> AbstractContextManager[Connection]:
+        """A transaction that can change tables. `revision` is what a database that has data is brought to."""
+
+
+def revisions() -> list[str]:
+    return sorted(file.name[:4] for file in (MIGRATIONS / "versions").glob("[0-9]*.py"))

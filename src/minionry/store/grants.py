@@ -1,6 +1,7 @@
 """What the user has approved for a project, word for word."""
 
 import hashlib
+from collections.abc import Sequence
 
 from pydantic import BaseModel
 from sqlalchemy import select
@@ -37,6 +38,12 @@ class Grants:
             if not self.has(project, grant):
                 write.execute(grants.insert(), {"project": project, "digest": grant.digest, **grant.model_dump()})
                 write.emit("grant.given", project, None, grant=grant.kind)
+
+    def replace(self, project: str, given: Sequence[Grant]) -> None:
+        with self._store.write() as write:
+            write.execute(grants.delete().where(grants.c.project == project))
+            for grant in given:
+                write.execute(grants.insert(), {"project": project, "digest": grant.digest, **grant.model_dump()})
 
     def revoke_all(self, project: str) -> None:
         with self._store.write() as write:

@@ -1,17 +1,19 @@
 """The tables of landing. A change here needs a migration."""
 
-from sqlalchemy import JSON, Column, Float, ForeignKey, Index, String, Table
+from sqlalchemy import JSON, Column, Float, ForeignKey, Index, Table
 
+from minionry.store.columns import Words
 from minionry.store.tables import metadata
 
 # The merge queue and its history. `record` is the whole entry; the other columns are for finding it.
 landings = Table(
     "landings",
     metadata,
-    Column("id", String, primary_key=True),
+    Column("id", Words, primary_key=True),
     Column("project", ForeignKey("projects.id"), nullable=False),
-    Column("name", String, nullable=False),
-    Column("status", String, nullable=False),
+    Column("name", Words, nullable=False),
+    Column("status", Words, nullable=False),
+    *(Column(name, Words) for name in ("workspace", "branch", "undoes")),
     Column("created", Float, nullable=False),
     Column("record", JSON, nullable=False),
     Index("landings_by_project", "project", "created"),
@@ -21,7 +23,7 @@ landings = Table(
 conflicts = Table(
     "conflicts",
     metadata,
-    Column("pair", String, primary_key=True),
+    Column("pair", Words, primary_key=True),
     Column("project", ForeignKey("projects.id"), nullable=False),
     *(Column(name, JSON, nullable=False) for name in ("names", "files", "comms")),
 )

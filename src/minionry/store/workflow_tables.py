@@ -1,22 +1,23 @@
 """The tables of workflow executions. A change here needs a migration."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Float, ForeignKey, Index, Integer, String, Table
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Float, ForeignKey, Index, Integer, Table
 
+from minionry.store.columns import Words
 from minionry.store.tables import metadata
 
 executions = Table(
     "executions",
     metadata,
-    Column("id", String, primary_key=True),
+    Column("id", Words, primary_key=True),
     Column("project", ForeignKey("projects.id"), nullable=False),
-    Column("name", String, nullable=False),
+    Column("name", Words, nullable=False),
     Column("setting", JSON, nullable=False),
     Column("document", JSON, nullable=False),
-    Column("status", String, nullable=False),
+    Column("status", Words, nullable=False),
     Column("round", Integer, nullable=False),
     Column("cancelling", Boolean, nullable=False),
-    Column("branch", String),
-    Column("error", String),
+    Column("branch", Words),
+    Column("error", Words),
     Column("notes", JSON, nullable=False),
     Column("after", BigInteger, nullable=False),
     Column("started", Float, nullable=False),
@@ -29,16 +30,17 @@ execution_tasks = Table(
     metadata,
     Column("execution", ForeignKey("executions.id"), primary_key=True),
     Column("number", Integer, primary_key=True),
-    Column("id", String, nullable=False),
-    Column("title", String, nullable=False),
-    Column("state", String, nullable=False),
-    Column("phase", String),
-    Column("minion_id", String),
-    Column("base", String),
-    Column("result", String),
-    Column("error", String),
+    Column("id", Words, nullable=False),
+    Column("title", Words, nullable=False),
+    Column("state", Words, nullable=False),
+    Column("phase", Words),
+    Column("minion_id", Words),
+    Column("host", Words),
+    Column("base", Words),
+    Column("result", Words),
+    Column("error", Words),
     Column("attempts", JSON, nullable=False),
     Column("started", Float),
     Column("ended", Float),
-    Column("output", String, nullable=False),
+    Column("output", Words, nullable=False),
 )

@@ -3,24 +3,22 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from minionry.errors import MinionryError
 from minionry.git.run import Git
 from minionry.minions.service import Minions
 from minionry.processes import Environment
+from minionry.store.database import Store
 from minionry.workflows.journal import Entry, Journal
 from minionry.workflows.listeners import Listeners
-from minionry.workflows.records import Execution
+from minionry.workflows.records import Done, Execution, Job
 from minionry.workspaces.records import Workspace
 from minionry.workspaces.service import Workspaces
 
 _log = logging.getLogger(__name__)
-
-Tell = Callable[..., None]  # announces an event, given its name and its data as keywords
-_KEPT = {"phase": "phase", "minionId": "minion_id"}
 
 
 class Cancelled(Exception):
@@ -28,12 +26,38 @@ class Cancelled(Exception):
 
 
 @dataclass(frozen=True)
+class Tell:
+    """Announces events, each given as its name and its data as keywords."""
+
+    context: "Context"
+    task: int | None = None
+    about: dict[str, Any] = field(default_factory=dict)  # the data that they all have
+    before: Callable[[], None] = lambda: None
+
+    def __call__(self, name: str, /, **data: Any) -> asyncio.Future[None]:
+        self.before()
+        return self.context.record(Entry.telling(self.task, name, self.about | data))
+
+
+@dataclass(frozen=True)
 class Services:
+    store: Store
     journal: Journal
     listeners: Listeners
     workspaces: Workspaces
     minions: Minions
     remove: Callable[[Workspace], Awaitable[object]]
+    crew: "Crew | None" = None
+
+
+class Crew(Protocol):
+    """The workers, as a distributed execution sees them."""
+
+    async def run(self, context: "Context", job: Job, tell: Tell) -> Done:
+        """Have one of them do it. Its commit is then in our repository."""
+
+    async def finish(self, context: "Context") -> None:
+        """Clear up after the round."""
 
 
 def folder_of(home: str, execution: str) -> Path:
@@ -67,6 +91,11 @@ class Context:
     def has_repository(self) -> bool:
         return self.execution.setting.base is not None
 
+    @property
+    def crew(self) -> Crew | None:
+        """None if the tasks run here."""
+        return self.services.crew if self.execution.setting.remote else None
+
     async def unless_closing(self) -> None:
         """What a stopping daemon interrupts has not failed. It waits here for the end, and the next one goes on."""
         if self.services.minions.closing:
@@ -83,15 +112,6 @@ class Context:
         self._unwritten.append((entry, stored))
         self._writer = self._writer or asyncio.create_task(self._write())
         return stored
-
-    def teller(self, task: int | None = None, **about: Any) -> Tell:
-        """What its events say of a task's phase and minion goes into that task's record too."""
-
-        def tell(name: str, /, **data: Any) -> None:
-            changes = {column: data[key] for key, column in _KEPT.items() if key in data}
-            self.record(Entry([(name, about | data)], {task: changes} if changes and task is not None else {}))
-
-        return tell
 
     async def _write(self) -> None:
         while batch := self._unwritten[:]:

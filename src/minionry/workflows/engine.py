@@ -2,34 +2,27 @@
 
 After a crash DBOS runs a workflow's body again and answers its finished steps from their checkpoints. So the bodies
 are sequential, and decide only from what steps return. A step may itself run twice: each looks at the journal first.
-Changing the order of a body's steps needs `DBOS.patch_async`. Importing this module takes half a second.
+Changing the order of a body's steps needs `DBOS.patch_async`.
 """
 
 import asyncio
-import logging
-import os
-import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypedDict
 
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, SetWorkflowID
-from sqlalchemy import URL, Engine, create_engine, event
+from dbos import DBOS, SetWorkflowID
+from sqlalchemy import Engine, exc
 
 from minionry.errors import MinionryError
+from minionry.workflows import launching
 from minionry.workflows.context import explain
 from minionry.workflows.graph import Schedule
+from minionry.workflows.launching import ALIVE, LOOK_SECONDS, MOST_RECOVERIES
 from minionry.workflows.records import TaskState
 from minionry.workflows.run import Run
 
-_APPLICATION = "minionry"
-# The default is a hash of the source, with which an upgrade would strand whatever was running.
-_VERSION = "1"
-_QUEUE = "tasks"
-_ALIVE = ("ENQUEUED", "PENDING", "DELAYED")
-_LOOK_SECONDS = 2.0  # between looks for children that ended without a word
+QUEUE = "tasks"
 _COURTESY_SECONDS = 0.05  # SQLite has one writer, and the next task's start is more urgent than this one's checkpoint
-_MOST_RECOVERIES = 10_000
 
 Find = Callable[[str, int], Awaitable[Run | None]]  # an execution's round, unless that has ended
 _find: Find
@@ -50,43 +43,11 @@ class Outcome(TypedDict):
     commit: str | None
 
 
-def prepare(path: str) -> Engine:
-    """Make the database and the queue. A queue that is registered after the launch stays unserved for a second."""
-    os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-    database = create_engine(URL.create("sqlite", database=path), pool_size=8, max_overflow=-1)
-    event.listen(database, "connect", _tune)
-    database.connect().close()
-    logging.getLogger("dbos").addHandler(logging.NullHandler())  # or it would write to stderr instead of our log
-    DBOS.migrate(f"sqlite:///{path}")
-    client = DBOSClient(system_database_engine=database, application_name=_APPLICATION)
-    client.register_queue(_QUEUE, polling_interval_sec=_LOOK_SECONDS)
-    return database
-
-
 def launch(database: Engine, find: Find) -> None:
-    """Call it on the event loop, where the workflows then run."""
+    """Call it on the event loop."""
     global _find
     _find = find
-    DBOS(
-        config={
-            "name": _APPLICATION,
-            "application_version": _VERSION,
-            "executor_id": "local",
-            "system_database_url": "sqlite:///given-as-an-engine",
-            "system_database_engine": database,
-            "serializer": DBOSPortableJSONSerializer(),
-            "log_level": "WARNING",
-            "enable_otlp": False,
-            "notification_listener_polling_interval_sec": 3600,  # we send no messages
-        }
-    )
-    DBOS.launch()
-
-
-def _tune(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = "IMMEDIATE"
-    for pragma in ("busy_timeout=30000", "journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
-        connection.execute(f"PRAGMA {pragma}")
+    launching.launch(database, launching.DAEMON, QUEUE, "daemon")
 
 
 async def start(run: Run) -> None:
@@ -97,11 +58,11 @@ async def start(run: Run) -> None:
     if known is None:
         with SetWorkflowID(name):
             await DBOS.start_workflow_async(_execution, execution.id, execution.round)
-    elif known.status not in _ALIVE:  # a power cut can take the journal's last writes and spare those of DBOS
+    elif known.status not in ALIVE:  # a power cut can take the journal's last writes and spare those of DBOS
         await run.finish("its records were cut short")
 
 
-@DBOS.workflow(name="execution", max_recovery_attempts=_MOST_RECOVERIES)
+@DBOS.workflow(name="execution", max_recovery_attempts=MOST_RECOVERIES)
 async def _execution(execution: str, round: int) -> None:
     if (run := await _find(execution, round)) is None:
         return
@@ -128,8 +89,8 @@ async def _schedule(run: Run) -> None:
                 commits += groups[rank]
             order = Order(execution=execution.id, round=execution.round, task=task, commits=commits)
             with SetWorkflowID(_child(run, task)):
-                await DBOS.enqueue_workflow_async(_QUEUE, _task, order)
-            DBOS.wake_queue(_QUEUE)
+                await DBOS.enqueue_workflow_async(QUEUE, _task, order)
+            DBOS.wake_queue(QUEUE)
         if not schedule.running:
             return
         outcomes, is_cancelled = await _wait(run, sorted(schedule.running))
@@ -168,12 +129,13 @@ async def _wait(run: Run, running: list[int]) -> tuple[list[Outcome], bool]:
         if settled := _settled(await run.outcomes(running)):
             return settled, run.context.stop.is_set()
         with suppress(TimeoutError):
-            await asyncio.wait_for(run.tasks.changed.wait(), _LOOK_SECONDS)
+            await asyncio.wait_for(run.tasks.changed.wait(), LOOK_SECONDS)
             continue
         names = {_child(run, task): task for task in running}
-        for child in await DBOS.list_workflows_async(workflow_ids=list(names), load_input=False, load_output=False):
-            if child.status not in _ALIVE:
-                await run.abandon(names[child.workflow_id], f"it ended without a result ({child.status})")
+        with suppress(exc.OperationalError):  # the database is restarting
+            for child in await DBOS.list_workflows_async(workflow_ids=list(names), load_input=False, load_output=False):
+                if child.status not in ALIVE:
+                    await run.abandon(names[child.workflow_id], f"it ended without a result ({child.status})")
 
 
 def _settled(outcomes: dict[int, tuple[TaskState, str | None]]) -> list[Outcome]:
@@ -193,7 +155,7 @@ async def _finish(execution: str, round: int, error: str | None) -> None:
         await run.finish(error)
 
 
-@DBOS.workflow(name="task", max_recovery_attempts=_MOST_RECOVERIES)
+@DBOS.workflow(name="task", max_recovery_attempts=MOST_RECOVERIES)
 async def _task(order: Order) -> Outcome:
     while (outcome := await _attempt(order))["state"] == TaskState.EXECUTING:
         pass

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 
 from minionry.git import execution_work, repository
 from minionry.git.merging import Merge
-from minionry.workflows import prompts, turns
+from minionry.workflows import prompts, resolving
 from minionry.workflows.benches import Benches
 from minionry.workflows.context import Context, Tell
-from minionry.workflows.records import Phase
-
-_ROLE = "You resolve merge conflicts with care, keeping what each side meant to do."
+from minionry.workflows.records import Job, Resolution
 
 
 @dataclass(frozen=True)
@@ -84,22 +82,24 @@ class Joiner:
             why = "it was cancelled" if context.stop.is_set() else "there is no agent to resolve that: shell cannot"
             return Joined(ours, error=f"{conflict}, and {why}")
         marked = await asyncio.to_thread(git.commit_privately, merge.tree, [ours, theirs], "A conflict\n")
-        bench = await self._benches.take(ours, marked)
-        try:
-            bench.disturb()
-            prompt = prompts.for_resolver(merge.conflicts, ours, theirs)
-            turn = turns.Turn("resolve conflict", agent, _ROLE, bench.git.directory, prompt)
-            files = [name.encode(errors="replace").decode() for name in merge.conflicts]
-            about = {"phase": Phase.RESOLVING, "files": files, "message": f"{agent} is resolving: {conflict}"}
-            reply, _ = await turns.take(context, turn, turns.Clock(seconds), tell, ("merge-start", about))
-            edited = await asyncio.to_thread(bench.seal, "Resolve a conflict")
-            omission = bench.omission
-        finally:
-            self._benches.give_back(bench)
-        vouched = prompts.RESOLVED in (line.strip("*`. ") for line in reply.text.strip().splitlines()[-1:])
+        files = [name.encode(errors="replace").decode() for name in merge.conflicts]
+        prompt, message = prompts.for_resolver(merge.conflicts, ours, theirs), f"{agent} is resolving: {conflict}"
+        asked = Resolution(agent=agent, prompt=prompt, files=files, message=message, seconds=seconds)
+        if context.crew:
+            key, execution = f"{ours}-{theirs}-{tell.task}", context.execution.id
+            job = Job(execution=execution, key=key, agents=[agent], start=ours, files=marked, duty=asked)
+            done = await context.crew.run(context, job, tell)
+        else:
+            bench = await self._benches.take(ours, marked)
+            try:
+                done = await resolving.resolve(context, bench, asked, tell)
+            finally:
+                self._benches.give_back(bench)
+        edited = done.attempt.commit or marked
+        vouched = prompts.RESOLVED in (line.strip("*`. ") for line in done.output.strip().splitlines()[-1:])
         unresolved = await asyncio.to_thread(self._unresolved, merge, edited, vouched)
-        if failure := turns.failure_of(reply) or omission:
-            error = f"{conflict}, and {agent} failed to resolve that: {failure}"
+        if done.attempt.error:
+            error = f"{conflict}, and {agent} failed to resolve that: {done.attempt.error}"
         elif unresolved:
             error = f"{conflict}, and {agent} left {prompts.listed(unresolved)} unresolved"
         else:

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import bindparam, func, select
 
 from minionry.errors import Fault, MinionryError
+from minionry.store.columns import Words
 from minionry.store.database import Store, Transaction
 from minionry.store.tables import events
 from minionry.store.workflow_tables import execution_tasks, executions
@@ -17,10 +18,12 @@ PREFIX = "execution."  # of the kinds of its events, which go on with their name
 EXCERPT = 2000
 News = tuple[str, dict[str, Any]]
 
+_KEPT = {"phase": "phase", "minionId": "minion_id", "host": "host"}
 _tasks = execution_tasks.c
 _EXECUTIONS = select(*(column for column in executions.c if column.name != "document"))
 _BRIEFLY = (column for column in _tasks if column.name != "output")
-_SUMMARIES = select(*_BRIEFLY, func.substr(_tasks.output, 1, EXCERPT).label("output")).order_by(_tasks.number)
+_EXCERPT = func.substr(_tasks.output, 1, EXCERPT, type_=Words).label("output")
+_SUMMARIES = select(*_BRIEFLY, _EXCERPT).order_by(_tasks.number)
 _UPDATE_TASK = execution_tasks.update().where(_tasks.execution == bindparam("of"), _tasks.number == bindparam("task"))
 _SOME = (_tasks.execution == bindparam("of"), _tasks.number.in_(bindparam("tasks", expanding=True)))
 _SOME_RECORDS = select(execution_tasks).where(*_SOME)
@@ -34,6 +37,20 @@ class Entry:
     news: Sequence[News]
     tasks: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
     changes: Mapping[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def telling(task: int | None, name: str, data: dict[str, Any]) -> "Entry":
+        """What an event says of a task's phase, minion and host goes into that task's record too."""
+        changes = {column: data[key] for key, column in _KEPT.items() if key in data}
+        return Entry([(name, data)], {task: changes} if changes and task is not None else {})
+
+    def store(self, write: Transaction, project: str, execution: str) -> None:
+        for number, values in self.tasks.items():
+            write.execute(_UPDATE_TASK, {"of": execution, "task": number, **values})
+        if self.changes:
+            write.execute(executions.update().where(executions.c.id == execution), self.changes)
+        for name, data in self.news:
+            write.emit(PREFIX + name, project, execution, **data)
 
 
 class Journal:
@@ -102,17 +119,13 @@ class Journal:
     def record(self, execution: Execution, entries: Sequence[Entry]) -> None:
         with self._store.write() as write:
             for entry in entries:
-                for number, values in entry.tasks.items():
-                    write.execute(_UPDATE_TASK, {"of": execution.id, "task": number, **values})
-                if entry.changes:
-                    write.execute(executions.update().where(executions.c.id == execution.id), entry.changes)
-                _announce(write, execution, entry.news)
+                entry.store(write, execution.project, execution.id)
 
     def reopen(self, execution: Execution) -> Execution:
         """Begin another round, for the tasks that did not complete."""
         again: dict[str, Any] = {"status": Status.RUNNING, "cancelling": False, "error": None, "ended": None}
         again |= {"round": execution.round + 1, "after": self._store.last_event(), "started": time.time()}
-        afresh = dict.fromkeys(("phase", "minion_id", "base", "result", "error", "started", "ended"))
+        afresh = dict.fromkeys(("phase", "minion_id", "host", "base", "result", "error", "started", "ended"))
         unfinished = (_tasks.execution == execution.id, _tasks.state != TaskState.COMPLETED)
         with self._store.write() as write:
             unchanged = (executions.c.id == execution.id, executions.c.round == execution.round)
@@ -124,5 +137,4 @@ class Journal:
 
 
 def _announce(write: Transaction, execution: Execution, news: Sequence[News]) -> None:
-    for name, data in news:
-        write.emit(PREFIX + name, execution.project, execution.id, **data)
+    Entry(news).store(write, execution.project, execution.id)

@@ -2,11 +2,14 @@
 
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from minionry.config import Permissions
+
+REFS = "refs/minionry/executions"
 
 
 class Status(StrEnum):
@@ -78,6 +81,8 @@ class Setting(Record):
     permissions: Permissions
     recommended: list[str] = []  # those of the recommended models that name an agent
     roles: dict[str, str] = {}  # the text of each role that the workflow names, as it was at the start
+    remote: str | None = None  # if its tasks run on workers: the git remote through which their code travels
+    address: str | None = None  # that remote's, without credentials
 
 
 class Execution(Record):
@@ -97,7 +102,7 @@ class Execution(Record):
 
     @property
     def refs(self) -> str:
-        return f"refs/minionry/executions/{self.id}"
+        return f"{REFS}/{self.id}"
 
 
 class Attempt(Shown):
@@ -111,6 +116,7 @@ class Attempt(Shown):
     commit: str | None = None
     worker_id: str | None = Field(default=None, description="The minion whose events are the worker's transcript.")
     reviewer_id: str | None = None
+    host: str | None = Field(default=None, description="The worker that it ran on; null for the daemon's machine.")
     log: str = Field(default="", description="The end of what the check or the transformer printed.")
 
 
@@ -121,6 +127,7 @@ class TaskRecord(Shown):
     state: TaskState = TaskState.PENDING
     phase: Phase | None = None
     minion_id: str | None = Field(default=None, description="The minion that started on it last.")
+    host: str | None = Field(default=None, description="The worker that it was given to last.")
     base: str | None = Field(default=None, description="The commit that it started from.")
     result: str | None = Field(default=None, description="The commit of its latest attempt.")
     error: str | None = Field(default=None, description="Why it failed or, while it runs, why its last attempt did.")
@@ -132,6 +139,43 @@ class TaskRecord(Shown):
     @property
     def latest(self) -> Attempt | None:
         return next((attempt for attempt in reversed(self.attempts) if attempt.kept), None)
+
+
+class Work(Record):
+    """One candidate's try at a task."""
+
+    task: int
+    attempt: Attempt
+    inputs: list[int]
+    feedback: str | None
+    has_readers: bool
+
+
+class Resolution(Record):
+    agent: str
+    prompt: str
+    files: list[str]
+    message: str
+    seconds: float | None
+
+
+class Job(Record):
+    """What a worker is asked to do, in a workspace at `start` with the files of `files` laid over it."""
+
+    execution: str
+    key: str  # the same when a daemon asks again after a crash
+    agents: list[str]
+    start: str
+    files: str | None
+    duty: Work | Resolution
+    refs: dict[str, str] = {}  # where the remote has each commit
+    config: dict[str, Any] = {}  # what a worker needs of the project's settings
+
+
+class Done(Record):
+    attempt: Attempt
+    output: str = ""
+    declined: bool = False  # the worker could not do it, for the reason in the attempt's error, and another may
 
 
 class Deliverable(Shown):

@@ -7,7 +7,7 @@ from typing import Any
 
 from minionry.git import execution_work
 from minionry.workflows import casting, deliverables
-from minionry.workflows.context import Cancelled, Context, explain
+from minionry.workflows.context import Cancelled, Context, Tell, explain
 from minionry.workflows.format import Workflow
 from minionry.workflows.graph import Graph
 from minionry.workflows.joining import Joined
@@ -64,6 +64,8 @@ class Run:
         except Exception as failure:
             error = error or explain(failure)
         await self.tasks.benches.clear()
+        if context.crew:
+            await context.crew.finish(context)
         is_whole = len(completed) == len(records) and not error
         otherwise = Status.CANCELLED if context.stop.is_set() and not is_broken else Status.FAILED
         await self._announce(Status.COMPLETED if is_whole else otherwise, branch, files, error)
@@ -72,7 +74,7 @@ class Run:
     async def _join(self, completed: Sequence[TaskRecord]) -> Joined:
         results = {record.number: record.result or "" for record in completed}
         commits = [results[number] for number in self.graph.heads(results)]
-        agent, tell = casting.resolver(self.execution.setting, None), self.context.teller()
+        agent, tell = casting.resolver(self.execution.setting, None), Tell(self.context)
         try:
             return await self.tasks.joiner.join(commits, agent, None, tell)
         except Cancelled:  # the second time it starts no agent

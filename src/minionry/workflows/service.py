@@ -6,18 +6,24 @@ import os
 from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
+
+from sqlalchemy import Engine
 
 from minionry.errors import MinionryError
 from minionry.files import delete_folder
 from minionry.git import repository
 from minionry.processes import Environment
+from minionry.store.sqlite import SqliteStore
 from minionry.workflows import reading
 from minionry.workflows.context import Context, Services, explain, folder_of
 from minionry.workflows.format import Workflow
 from minionry.workflows.graph import Graph
 from minionry.workflows.records import Execution, Status, TaskRecord, TaskState
 from minionry.workflows.run import Run
+
+if TYPE_CHECKING:
+    from minionry.store.postgres import PostgresStore
 
 _CANCEL_SECONDS = 10  # how long a request to cancel waits for the end
 
@@ -27,7 +33,7 @@ class Runner:
         """It takes up what the last daemon left running."""
         self.journal = services.journal
         self.listeners = services.listeners
-        self._services = services
+        self.services = services
         self._runs: dict[str, asyncio.Task[Run]] = {}
         self._launching: asyncio.Task[None] | None = None
         self._chores: set[asyncio.Task[None]] = set()
@@ -36,7 +42,7 @@ class Runner:
             self._take_up(execution, None)
 
     def folder(self, execution: Execution) -> Path:
-        return folder_of(self._services.workspaces.home.root, execution.id)
+        return folder_of(self.services.workspaces.home.root, execution.id)
 
     async def start(
         self, execution: Execution, document: Any, workflow: Workflow, environment: Environment | None
@@ -79,7 +85,7 @@ class Runner:
             await asyncio.to_thread(self._delete, execution)
 
     def _delete(self, execution: Execution) -> None:
-        git = self._services.workspaces.projects.git(execution.project)
+        git = self.services.workspaces.projects.git(execution.project)
         if execution.setting.base and git.directory.is_dir():
             repository.delete_refs(git, repository.list_refs(git, execution.refs))
         delete_folder(self.folder(execution))
@@ -107,7 +113,7 @@ class Runner:
             known = workflow or reading.read(self.journal.document(execution.id)).require()
             return known, reading.graph_of(known), list(self.journal.statuses(execution.id).values())
 
-        return Run(Context(self._services, execution, environment), *await asyncio.to_thread(read))
+        return Run(Context(self.services, execution, environment), *await asyncio.to_thread(read))
 
     async def _see_through(self, execution: Execution, loading: asyncio.Task[Run]) -> None:
         run = await loading
@@ -132,14 +138,22 @@ class Runner:
         await self._launching
 
     async def _load_engine(self) -> None:
-        # Meant for the user's own programs, they would override our settings. Children have their environment by now.
-        for name in [name for name in os.environ if name.startswith("DBOS_")]:
-            del os.environ[name]
         engine = await asyncio.to_thread(importlib.import_module, "minionry.workflows.engine")
-        path = os.path.join(self._services.workspaces.home.root, "workflows.db")
-        try:
-            database = await asyncio.to_thread(engine.prepare, path)
-        except Exception as error:
-            hint = "if it is damaged, move it away: it holds nothing that is not known elsewhere"
-            raise MinionryError(f"cannot open {path}: {getattr(error, 'orig', error)}", hint) from error
-        engine.launch(database, self._find)
+        engine.launch(await asyncio.to_thread(self._prepare, engine.QUEUE), self._find)
+
+    def _prepare(self, queue: str) -> Engine:
+        from minionry.workflows import launching
+
+        if isinstance(store := self.services.store, SqliteStore):
+            database = launching.on_sqlite(os.path.join(self.services.workspaces.home.root, "workflows.db"))
+        else:
+            database = launching.on_postgres(cast("PostgresStore", store))
+        launching.make_queue(database, launching.DAEMON, queue)
+        return database
+
+    def sweep(self) -> None:
+        """Drop what DBOS holds of executions that have ended. Blocks."""
+        if self._launching and self._launching.done() and not self._launching.exception():
+            from minionry.workflows import launching
+
+            launching.sweep(self._runs.__contains__)

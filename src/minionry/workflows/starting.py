@@ -6,18 +6,19 @@ from pathlib import Path
 
 from minionry.config import Permissions
 from minionry.errors import Fault, MinionryError
+from minionry.git import travel
 from minionry.git.run import Git
 from minionry.minions.surroundings import usable_directory
 from minionry.processes import Environment, clean_environment
 from minionry.workflows import casting
 from minionry.workflows.format import Workflow
-from minionry.workflows.records import Execution, Setting
+from minionry.workflows.records import REFS, Execution, Setting
 from minionry.workspaces.projects import Place
 from minionry.workspaces.records import new_id
 from minionry.workspaces.service import Workspaces
 from minionry.workspaces.trees import explained
 
-DEFAULT_JOBS = 8
+DEFAULT_JOBS, MOST_JOBS = 8, 1000
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Wishes:
     revision: str | None = None
     onto: str | None = None
     with_changes: bool = False
+    offers: list[list[str]] | None = None  # to distribute it: the agents of each worker
 
 
 def scratch_place(workspaces: Workspaces, environment: Environment | None) -> Place:
@@ -44,12 +46,15 @@ def plan(workspaces: Workspaces, workflow: Workflow, place: Place, wishes: Wishe
     config, execution, notes = workspaces.settings(), new_id(), []
     setting = Setting(
         directory=place.directory,
-        jobs=wishes.jobs or DEFAULT_JOBS,
+        jobs=wishes.jobs or (MOST_JOBS if wishes.offers else DEFAULT_JOBS),
         agent=wishes.agent,
         permissions=wishes.permissions or config.permissions,
     )
-    setting = casting.cast(workflow, setting, place, config, workspaces.home)
-    if place.location or wishes.revision or wishes.onto or wishes.with_changes:
+    agents = (
+        casting.Offered(config, wishes.offers) if wishes.offers else casting.Installed(config, place.git.environment)
+    )
+    setting = casting.cast(workflow, setting, place, agents, workspaces.home)
+    if place.location or wishes.revision or wishes.onto or wishes.with_changes or wishes.offers:
         _in_repository(workspaces, place, wishes, setting)
     elif place.directory == Path(workspaces.home.scratch):
         setting.directory, setting.jobs = place.directory / execution, 1
@@ -74,6 +79,10 @@ def _in_repository(workspaces: Workspaces, place: Place, wishes: Wishes, setting
     setting.directory, setting.base, setting.target = place.checkout, start.commit, start.target
     if start.files:
         setting.base = place.git.commit_privately(start.files, [start.commit], "Uncommitted changes\n")
+    if wishes.offers:
+        git, setting.remote = place.git.at(place.checkout), place.config.remote
+        setting.address = travel.address_of(git, setting.remote)
+        travel.Remote(git, setting.remote, place.repository().common_directory).refs(REFS)
     if not wishes.at_top and place.directory != place.top:
         setting.folder = str(place.directory.relative_to(place.top))
         if not place.git.succeeds("cat-file", "-e", f"{setting.base}:{setting.folder}"):

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from minionry.errors import MinionryError
@@ -56,15 +57,12 @@ class Tasks:
         record, *inputs = await asyncio.to_thread(context.services.journal.tasks, context.execution.id, wanted)
         if record.state.is_settled:
             return record
-        if record.state is TaskState.PENDING and context.stop.is_set():
-            await self.skip([number], CANCELLED)
-            return record.model_copy(update={"state": TaskState.SKIPPED})
-        if record.state is TaskState.PENDING:
+        if not context.crew and not context.stop.is_set():  # a distributed task is pending until a worker has room
             self._begin(record)
         try:
             await context.proceed()
             if context.has_repository and record.base is None:
-                tell = context.teller(number, **_about(record))
+                tell = self._teller(record)
                 agent = casting.resolver(context.execution.setting, task)
                 joined = await self.joiner.join(commits, agent, task.timeout, tell)
                 if joined.error:
@@ -90,6 +88,8 @@ class Tasks:
         return self._context.record(Entry(news, skipped))
 
     def _begin(self, record: TaskRecord) -> None:
+        if record.state is not TaskState.PENDING:
+            return
         self._begun += 1
         record.state, record.phase, record.started = TaskState.EXECUTING, Phase.PREPARING, time.time()
         news = [("task-start", {**_about(record), "progress": self._begun, "total": self._graph.size})]
@@ -101,7 +101,7 @@ class Tasks:
         several = task.candidates > 1 and context.has_repository and not task.is_transformer
         tries = []
         for candidate in range(1, task.candidates + 1 if several else 2):
-            tell = self._teller(record, number, candidate if several else None)
+            tell = self._teller(record, attemptNumber=number, **({"candidate": candidate} if several else {}))
             tries.append(Try(context, brief, Attempt(number=number, candidate=candidate), tell))
         benches: dict[Try, Bench] = {}
         await asyncio.gather(*(self._try(each, record, task, benches) for each in tries))
@@ -117,15 +117,16 @@ class Tasks:
         record.error, record.output = best.attempt.error, best.output
         await self._store(record, is_final)
 
-    def _teller(self, record: TaskRecord, attempt: int, candidate: int | None) -> Tell:
-        which = {"candidate": candidate} if candidate else {}
-        return self._context.teller(record.number, **_about(record), attemptNumber=attempt, **which)
+    def _teller(self, record: TaskRecord, **about: Any) -> Tell:
+        return Tell(self._context, record.number, _about(record) | about, partial(self._begin, record))
 
     async def _try(self, one: Try, record: TaskRecord, task: Task, benches: dict[Try, Bench]) -> None:
         context = self._context
         try:
             if task.is_transformer:
                 await one.transform(self._workflow)
+            elif record.base and context.crew:
+                await one.delegate(context.crew, record)
             elif record.base:
                 benches[one] = await self.benches.take(record.base, record.result, record.number)
                 await one.work(benches[one])
@@ -144,6 +145,10 @@ class Tasks:
             await asyncio.to_thread(site.copy_changes, deliverables.gathered_in(context.folder))
 
     async def _store(self, record: TaskRecord, is_final: bool) -> None:
+        if record.state is TaskState.PENDING and self._context.stop.is_set():
+            record.state = TaskState.SKIPPED
+            return await self.skip([record.number], CANCELLED)
+        self._begin(record)
         news: list[News] = []
         record.phase = None if is_final else Phase.PREPARING
         if is_final:
@@ -158,8 +163,8 @@ class Tasks:
                 **({"message": record.error} if record.error else {}),
             }
             news = [(name, data) for name in ("task-complete", "task-fail")[: 2 if record.error else 1]]
-        changes = record.model_dump(exclude={"number", "id", "title", "minion_id"})
-        await self._context.record(Entry(news, {record.number: changes}))
+        changes = record.model_dump(exclude={"number", "id", "title", "minion_id", "host"})
+        return await self._context.record(Entry(news, {record.number: changes}))
 
 
 def _about(record: TaskRecord) -> dict[str, Any]:

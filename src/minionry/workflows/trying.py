@@ -13,10 +13,10 @@ from minionry.config import project_config
 from minionry.errors import MinionryError
 from minionry.workflows import casting, prompts, scripts, turns
 from minionry.workflows.bench import Bench
-from minionry.workflows.context import Context, Tell
+from minionry.workflows.context import Context, Crew, Tell
 from minionry.workflows.deliverables import file_name
 from minionry.workflows.format import Task, Workflow
-from minionry.workflows.records import Attempt, Phase, TaskRecord
+from minionry.workflows.records import Attempt, Job, Phase, TaskRecord, Work
 from minionry.workflows.sites import Site
 from minionry.workspaces import commands
 
@@ -50,6 +50,27 @@ class Try:
         done = await scripts.transform(self._context, workflow, self._task, self._brief.inputs)
         self.output, self.attempt.log, self.attempt.error = done.output, done.log, done.error
         self._tell("worker-complete", phase=Phase.WORKER, message=done.error or "The transformer has finished")
+
+    async def delegate(self, crew: Crew, record: TaskRecord) -> None:
+        """Have a worker do what `work` does."""
+        brief, attempt, execution = self._brief, self.attempt, self._context.execution
+        inputs = [each.number for each in brief.inputs]
+        job = Job(
+            execution=execution.id,
+            key=f"{record.number}-{attempt.number}-{attempt.candidate}",
+            agents=casting.agents_of(self._setting, brief.task),
+            start=record.base or "",
+            files=record.result,
+            duty=Work(
+                task=record.number,
+                attempt=attempt,
+                inputs=inputs,
+                feedback=brief.feedback,
+                has_readers=brief.has_readers,
+            ),
+        )
+        done = await crew.run(self._context, job, self._tell)
+        self.attempt, self.output = done.attempt, done.output
 
     async def work(self, site: Site) -> None:
         attempt, task = self.attempt, self._task

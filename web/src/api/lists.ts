@@ -22,6 +22,10 @@ export function useTerminals() {
   return useLive(["terminals"], () => answer(api.GET("/api/terminals")), kinds("terminal."));
 }
 
+export function useWorkers() {
+  return useLive(["workers"], () => answer(api.GET("/api/workers")), kinds("worker."));
+}
+
 export function useTrash() {
   return useLive(
     ["trash"],

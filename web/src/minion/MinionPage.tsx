@@ -60,14 +60,14 @@ export default function MinionPage({ project, id, tab }: { project: Project; id:
               <Dock project={project} minion={minion} />
             </>
           ),
-          Changes: (
+          ...(!minion.host && {Changes: (
             <Changes
               of={minion.state === "archived" && workspace ? workspace.id : id}
               watched={[id, workspace?.id]}
               reader={minion}
             />
           ),
-          Checkpoints: <Checkpoints of={id} />,
+          Checkpoints: <Checkpoints of={id} />}),
         }}
       />
     </Page>
@@ -90,7 +90,7 @@ function Dock({ project, minion }: { project: Project; minion: Minion }) {
           </div>
         </div>
       )}
-      <Composer minion={minion} />
+      {minion.host ? <p className="muted">It runs a task on the worker {minion.host}.</p> : <Composer minion={minion} />}
     </div>
   );
 }

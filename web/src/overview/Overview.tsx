@@ -12,6 +12,7 @@ import { createMinion } from "./CreateMinion";
 import { MinionTree } from "./MinionTree";
 import { NeedsYou } from "./NeedsYou";
 import "./overview.css";
+import { Workers } from "./Workers";
 import { WorkspaceRows } from "./Workspaces";
 
 const MOST_WORKSPACES = 8;
@@ -42,6 +43,7 @@ export function Overview({ project }: { project: Project }) {
           <NoMinions project={project} />
         )}
       </Section>
+      <Workers />
       <Section
         title="Terminals"
         total={terminals.length}

@@ -96,7 +96,7 @@ export function minionMenu(project: Project, minion: Minion) {
   return [
     minion.state === "paused" && { label: "Resume", act: () => resumeMinion(project, minion) },
     live && { label: "Stop", act: () => stopMinion(minion), disabled: minion.state === "stopped" },
-    { label: "Open a terminal there", act: () => newTerminal(project, minion.working_directory) },
+    !minion.host && { label: "Open a terminal there", act: () => newTerminal(project, minion.working_directory) },
     live && { label: "Dispose", act: () => disposeMinion(minion), danger: true },
   ];
 }

@@ -91,6 +91,7 @@ export function TaskProgress({ run, task, links }: { run: Run; task: Progress; l
     <div className="form progress" role="group" aria-label="Progress">
       <div className="buttons">
         <strong className="grows">{describe(task)}</strong>
+        {task.state === "executing" && task.host && <span className="muted">on {task.host}</span>}
         {task.state === "executing" && transcript("Watch", task.minionId)}
       </div>
       {task.error && !task.attempts.length && <p className="prose-text">{task.error}</p>}
@@ -100,6 +101,7 @@ export function TaskProgress({ run, task, links }: { run: Run; task: Progress; l
             <span className="grows">
               Attempt {attempt.number}
               {task.attempts.some(({ candidate }) => candidate > 1) && `, candidate ${attempt.candidate}`}
+              {attempt.host && `, on ${attempt.host}`}
               {attempt.verdict && `, score ${attempt.verdict.score}`}
             </span>
             <State state={attempt.error ? "failed" : "passed"} />

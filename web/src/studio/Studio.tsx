@@ -1,12 +1,12 @@
 /** Workflow Studio. It knows of its surroundings only through `host`, so the editor's extension shows the same code. */
 
-import { Button, TextField } from "@radix-ui/themes";
+import { Button, Switch, TextField } from "@radix-ui/themes";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { ReactFlowProvider } from "@xyflow/react";
 import { CircleAlert, Sparkles, Workflow as Icon, X } from "lucide-react";
 import { useEffect, useMemo, useState } from "react";
 import { answer, api } from "../api/client";
-import { useChoices } from "../api/lists";
+import { useChoices, useWorkers } from "../api/lists";
 import type { Project, Schema } from "../api/types";
 import { Choose, Field } from "../ui/fields";
 import { count } from "../ui/format";
@@ -117,6 +117,8 @@ function Blank({ editor }: { editor: Editor }) {
 function Settings({ editor, notes }: { editor: Editor; notes: string[] }) {
   const { workflow, options } = editor.use();
   const choices = useChoices(editor.project).data;
+  const offered = useWorkers().data?.flatMap(({ agents }) => agents) ?? [];
+  const here = choices?.default_agent ? `Yours (${choices.default_agent})` : "None is installed";
   const set = (some: Partial<typeof options>) => editor.use.setState({ options: { ...options, ...some } });
   return (
     <div className="form">
@@ -134,9 +136,9 @@ function Settings({ editor, notes }: { editor: Editor; notes: string[] }) {
         {(control) => (
           <Choose
             {...control}
-            none={choices?.default_agent ? `Yours (${choices.default_agent})` : "None is installed"}
+            none={options.distributed ? "The default" : here}
             value={options.agent}
-            options={choices?.agents ?? []}
+            options={options.distributed ? [...new Set(offered)] : (choices?.agents ?? [])}
             onChange={(agent) => set({ agent })}
           />
         )}
@@ -151,6 +153,11 @@ function Settings({ editor, notes }: { editor: Editor; notes: string[] }) {
             value={options.jobs}
             onChange={({ target }) => set({ jobs: target.value })}
           />
+        )}
+      </Field>
+      <Field label="Run on workers" help="The tasks' code travels through the project's git remote.">
+        {(control) => (
+          <Switch {...control} checked={options.distributed ?? false} onCheckedChange={(distributed) => set({ distributed })} />
         )}
       </Field>
       {notes.map((note) => (

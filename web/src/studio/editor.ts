@@ -28,7 +28,7 @@ interface State extends Draft {
   selected?: number;
   /** Counts the times when the canvas should show everything afresh. */
   views: number;
-  options: { agent: string; jobs: string };
+  options: { agent: string; jobs: string; distributed?: boolean };
 }
 
 const MOST_STEPS = 200;

@@ -21,6 +21,7 @@ export async function execute(editor: Editor) {
     name: source ? nameOf(source.file) : "",
     agent: options.agent || null,
     jobs: Number(options.jobs) || null,
+    distributed: options.distributed ?? false,
   };
   editor.use.setState({ starting: true });
   try {

@@ -7,9 +7,9 @@ import { explain } from "../api/client";
 
 const TONES: Record<string, string[]> = {
   busy: ["working", "running", "executing", "checking", "finishing"],
-  good: ["completed", "landed", "passed"],
+  good: ["completed", "landed", "passed", "active"],
   bad: ["failed", "conflict", "check-failed", "missing", "unreachable", "lost"],
-  held: ["waiting", "paused", "blocked", "returned"],
+  held: ["waiting", "paused", "blocked", "returned", "draining", "drained", "other-version"],
 };
 
 export function State({ state }: { state: string }) {

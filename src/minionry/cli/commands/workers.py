@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
 from minionry.cli import output
@@ -32,7 +33,8 @@ def worker(args: Namespace, client: Client) -> Result:
     from minionry.workers.records import Application
 
     def say(text: str) -> None:
-        print(output.safe(text), file=sys.stderr, flush=True)
+        with suppress(OSError):  # its work must not depend on anybody reading
+            print(output.safe(text), file=sys.stderr, flush=True)
 
     def announce() -> None:
         if args.json:
@@ -48,7 +50,7 @@ def list_(args: Namespace, client: Client) -> Result:
     """List the workers, with their agents and their load. Also: workers drain, workers resume, workers forget."""
     found = client.get("/api/workers")
     rows = [["NAME", "STATE", "TASKS", "AGENTS", "HOST", "SEEN"], *map(_row, found)]
-    none = "No workers yet. On each host, with MINIONRY_DATABASE_URL set: minionry worker --name NAME"
+    none = "No workers. With the daemon on Postgres (minionry database move), on each host: minionry worker --name NAME"
     return Result(found, output.table(rows) if found else none)
 
 

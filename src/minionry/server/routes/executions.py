@@ -62,7 +62,8 @@ class ExecuteWorkflow(Given):
     )
     name: Text = Field(default="", max_length=1000, description="For a workflow that has none.")
     agent: Text | None = Field(default=None, description="For tasks that name none.")
-    jobs: int | None = Field(default=None, ge=1, le=1000)
+    jobs: int | None = Field(default=None, ge=1, le=starting.MOST_JOBS)
+    distributed: bool = Field(default=False, description="Run it on workers, which pushes its code to a remote.")
     permissions: Permissions | None = None
     revision: Text | None = Field(default=None, alias="from")
     onto: Text | None = None
@@ -87,6 +88,7 @@ class ExecutionSummary(Shown):
     branch: str | None = Field(description="With all accepted work, once it has ended.")
     target: str | None
     jobs: int
+    remote: str | None = Field(description="Through which its code travels to workers; null unless it is distributed.")
     round: int = Field(description="Each retry is another.")
     error: str | None = Field(description="What went wrong apart from any task.")
     notes: list[str]
@@ -121,7 +123,7 @@ def _summary(app: App, execution: Execution, with_workflow: bool) -> ExecutionSu
     journal = app.executions.journal
     return ExecutionSummary(
         **execution.model_dump(exclude={"id", "setting", "cancelling"}),
-        **execution.setting.model_dump(include={"directory", "base", "target", "jobs"}),
+        **execution.setting.model_dump(include={"directory", "base", "target", "jobs", "remote"}),
         execution_id=execution.id,
         task_statuses=journal.statuses(execution.id),
         workflow=journal.document(execution.id) if with_workflow else None,
@@ -139,6 +141,7 @@ async def execute_workflow(app: Services, body: ExecuteWorkflow) -> ExecutionSta
 
     read, place = await asyncio.to_thread(prepare)
     options = body.model_dump(include={"agent", "jobs", "permissions", "revision", "onto", "with_changes"})
+    options["offers"] = await app.executions.offers() if body.distributed else None
     wishes = starting.Wishes(body.name or body.file or "", at_top=body.working_directory is None, **options)
     execution = await app.executions.execute(read, place, wishes, by_command=body.env is not None)
     message = "; ".join([f"Started {count(len(read.document['tasks']), 'task')}", *execution.notes])

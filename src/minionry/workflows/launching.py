@@ -1,0 +1,121 @@
+"""Starting DBOS, on a SQLite file of its own or on the team's Postgres. Importing this module takes half a second."""
+
+import logging
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+from sqlalchemy import Engine
+
+from minionry.errors import MinionryError
+from minionry.store import sqlite
+
+if TYPE_CHECKING:
+    from minionry.store.postgres import PostgresStore
+
+ALIVE = ("ENQUEUED", "PENDING", "DELAYED")
+LOOK_SECONDS = 2.0  # between looks at a queue that nobody has woken
+MOST_RECOVERIES = 10_000
+_SCHEMA = "minionry_dbos"
+_BATCH = 500
+
+
+@dataclass(frozen=True)
+class Role:
+    """DBOS gives a process only the workflows of its own application and version, also when it recovers them."""
+
+    application: str
+    version: str  # the default is a hash of the source, with which an upgrade would strand whatever was running
+
+
+DAEMON, WORKER = Role("minionry", "1"), Role("minionry-worker", "worker-1")
+
+
+def on_sqlite(path: str) -> Engine:
+    try:
+        database = sqlite.engine_for(path, pool_size=8, isolation_level="IMMEDIATE", timeout=30)
+        database.connect().close()
+        _migrate(f"sqlite:///{path}")
+    except Exception as error:
+        hint = "if it is damaged, move it away: it holds nothing that is not known elsewhere"
+        raise MinionryError(f"cannot open {path}: {getattr(error, 'orig', error)}", hint) from error
+    return database
+
+
+def on_postgres(store: "PostgresStore") -> Engine:
+    store.engine.connect().close()  # which waits out an outage
+    try:
+        _migrate(store.url.render_as_string(hide_password=False))
+    except Exception as error:
+        message = f"cannot prepare the queues in {store.name}: {getattr(error, 'orig', type(error).__name__)}"
+        raise MinionryError(message, "check that this user owns the database") from None
+    return store.engine
+
+
+def _migrate(url: str) -> None:
+    # Meant for the user's own programs, they would override our settings. Children have their environment by now.
+    for name in [name for name in os.environ if name.startswith("DBOS_")]:
+        del os.environ[name]
+    logging.getLogger("dbos").addHandler(logging.NullHandler())  # or it would write to stderr instead of our log
+    logging.getLogger("dbos").addFilter(_is_news)
+    DBOS.migrate(url, schema=_SCHEMA)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Each of its threads logs a traceback when Postgres restarts, and then carries on. The store says that once."""
+    said = record.getMessage() + (repr(record.exc_info[1]) if record.exc_info else "")
+    return not re.search(r"psycopg\.(OperationalError|errors\.\w+Shutdown)", said)
+
+
+def client(database: Engine, role: Role) -> DBOSClient:
+    return DBOSClient(
+        system_database_engine=database,
+        dbos_system_schema=_SCHEMA,
+        application_name=role.application,
+        serializer=DBOSPortableJSONSerializer(),
+    )
+
+
+def make_queue(database: Engine, role: Role, queue: str) -> None:
+    """A queue that is registered after the launch stays unserved for a second."""
+    client(database, role).register_queue(queue, polling_interval_sec=LOOK_SECONDS)
+
+
+def launch(database: Engine, role: Role, queue: str, executor: str) -> None:
+    """Call it on the event loop, where the workflows then run."""
+    DBOS(
+        config={
+            "name": role.application,
+            "application_version": role.version,
+            "executor_id": executor,
+            "system_database_url": f"{database.dialect.name}://unused@unused/given-as-an-engine",
+            "system_database_engine": database,
+            "dbos_system_schema": _SCHEMA,
+            "serializer": DBOSPortableJSONSerializer(),
+            "log_level": "WARNING",
+            "enable_otlp": False,
+            "use_listen_notify": False,
+            "notification_listener_polling_interval_sec": 3600,  # we send no messages
+        }
+    )
+    DBOS.listen_queues([queue])
+    DBOS.launch()
+
+
+def sweep(is_running: Callable[[str], bool]) -> None:
+    """Delete the checkpoints of executions that have ended. Each workflow's id starts with its execution's. Blocks."""
+    yesterday = (datetime.now(UTC) - timedelta(days=1)).timestamp() * 1000
+    applications = [DAEMON.application, WORKER.application]
+    spent = [
+        each.workflow_id
+        for each in DBOS.list_workflows(load_input=False, load_output=False, application_name=applications)
+        # A dead worker's stay alive for ever.
+        if not is_running(each.workflow_id.partition("-")[0])
+        and (each.status not in ALIVE or (each.updated_at or 0) < yesterday)
+    ]
+    for start in range(0, len(spent), _BATCH):
+        DBOS.delete_workflows(spent[start : start + _BATCH])
