@@ -1,7 +1,7 @@
 import pytest
 
 from minionry.home import Home
-from minionry.store import binding
+from minionry.store import binding, tables
 from minionry.store.sqlite import SqliteStore
 from tests.support.postgres import running_postgres
 
@@ -28,7 +28,12 @@ def open_postgres(tmp_path, monkeypatch):
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def store(request, tmp_path, open_postgres):
+    """It has the project "p"."""
     if request.param == "sqlite":
-        return SqliteStore(str(tmp_path / "minionry.db"))
-    postgres = request.getfixturevalue("postgres")
-    return open_postgres(postgres.url(postgres.new_database()))
+        store = SqliteStore(str(tmp_path / "minionry.db"))
+    else:
+        postgres = request.getfixturevalue("postgres")
+        store = open_postgres(postgres.url(postgres.new_database()))
+    with store.write() as write:
+        write.execute(tables.projects.insert(), {"id": "p", "path": "/p"})
+    return store

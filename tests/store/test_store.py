@@ -29,12 +29,6 @@ from minionry.workspaces.records import new_id
 AWKWARD = "a\0b\uffff0 \uffff'%_\\ é😀\r\n"
 
 
-@pytest.fixture(autouse=True)
-def project(store):
-    with store.write() as write:
-        write.execute(tables.projects.insert(), {"id": "p", "path": "/p"})
-
-
 def minion(name, **fields):
     usual = {"role": "", "agent": "shell", "model": None, "mode": None, "permissions": "ask", "workspace": None}
     return Minion(

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 from minionry.agents import catalog
 from minionry.agents.protocol import Agent, Launch, Outcome, Reply, Team, Text, ToolCall, ToolStatus
@@ -14,7 +13,7 @@ from minionry.errors import MinionryError
 from minionry.minions import images, offers, permissions, surroundings
 from minionry.minions.approvals import Approvals
 from minionry.minions.ledger import Ledger
-from minionry.minions.records import Minion, State, Turn
+from minionry.minions.records import Approval, Minion, State, Turn
 from minionry.minions.surroundings import Surroundings
 from minionry.minions.transcript import Transcript
 from minionry.processes import Environment, ProcessTree
@@ -125,10 +124,7 @@ class Driver:
         allowed = None
         try:
             await self._change_state(State.WORKING, State.WAITING)
-            # The user must see all that they approve, and an agent can put a command into a .env file.
-            cover, asked = partial(self.mask.cover, only_harmless=True), question.approval.model_dump(mode="json")
-            asked |= {key: cover(asked[key]) for key in ("title", "command", "input") if asked[key]}
-            await self.transcript.note("asks", **asked)
+            await self.transcript.note("asks", **self.fit_to_store(question.approval).model_dump(mode="json"))
             allowed = await question.answer
             return allowed
         finally:
@@ -136,6 +132,13 @@ class Driver:
             if not approvals.waiting(self._minion.id):
                 await self._change_state(State.WAITING, State.WORKING)
             await self.transcript.note("answered", id=question.approval.id, allowed=allowed)
+
+    def fit_to_store(self, approval: Approval) -> Approval:
+        """The user must see all that they approve, and an agent can put a command into a .env file."""
+        said = approval.model_dump(include={"title", "command", "input"}, exclude_none=True)
+        return approval.model_copy(
+            update={key: self.mask.cover(text, only_harmless=True) for key, text in said.items()}
+        )
 
     def _look_around(self, environment: Environment) -> Surroundings:
         workspaces, directory = self._services.workspaces, self._minion.working_directory

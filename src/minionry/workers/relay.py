@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import select
 
 from minionry.errors import MinionryError
-from minionry.minions.records import Origin
+from minionry.minions.records import Approval, Origin
 from minionry.minions.service import Minions
 from minionry.store.database import Event
 from minionry.store.feed import Feed, everyone
-from minionry.store.grants import Grants
+from minionry.store.grants import Grant, Grants
 from minionry.store.worker_tables import reports, signals
 from minionry.workers.chores import Chores
 from minionry.workers.clones import Clones
@@ -117,11 +117,17 @@ class Relay:
         self._sent = events[-1].id
 
     async def _sighting(self, identity: str, theirs: dict[str, str]) -> Sighting:
-        minion = (await self._minions.get(None, identity)).minion
+        conversation = await self._minions.get(None, identity)
+        minion = conversation.minion
         where = Path(f"{self._name}:{minion.working_directory}")
         there = {"project": theirs[minion.project], "host": self._name, "working_directory": where}
         there |= {"workspace": None, "owns_workspace": False, "session": None, "given": False, "origin": Origin.PASSING}
-        questions = [(each.approval, each.grant) for each in self._minions.approvals.questions(identity)]
+        questions: list[tuple[Approval, Grant | None]] = []
+        for question in self._minions.approvals.questions(identity):
+            if (shown := conversation.driver.fit_to_store(question.approval)) == question.approval:
+                questions.append((shown, question.grant))
+            else:  # to remember it would be to store its secret
+                questions.append((shown.model_copy(update={"can_remember": False}), None))
         return Sighting(minion=minion.model_copy(update=there), questions=questions)
 
 

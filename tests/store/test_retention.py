@@ -9,26 +9,17 @@ from minionry.errors import MinionryError
 from minionry.minions.records import Minion
 from minionry.minions.transcript import Transcript
 from minionry.store import retention, tables
-from minionry.store.database import Store
 from minionry.store.feed import Feed, Speaker, speaking
 from minionry.store.retention import DROPPED, Retention
+from minionry.store.sqlite import SqliteStore
 from minionry.store.workflow_tables import executions
 from tests.support.machine import mounted
 from tests.workflows.support import events, run, shell
 
 
-@pytest.fixture
-def store(tmp_path):
-    store = Store(str(tmp_path / "minionry.db"))
-    with store.write() as write:
-        write.execute(tables.projects.insert(), {"id": "p", "path": "/p"})
-    yield store
-    store.close()
-
-
 def add(store, table, **values):
     """Columns that a test does not care about get something of their type."""
-    needed = (each for each in table.c if not (each.nullable or each.primary_key or each.server_default))
+    needed = (each for each in table.c if not (each.nullable or each.primary_key))
     filling = {each.name: {"VARCHAR": "", "JSON": [], "BOOLEAN": False}.get(str(each.type), 0) for each in needed}
     with store.write() as write:
         row = filling | ({"project": "p"} if "project" in filling else {}) | values
@@ -51,6 +42,17 @@ def hire(store, **states):
 
 def about(store, subject):
     return store.rows(select(tables.events).where(tables.events.c.subject == subject).order_by(tables.events.c.id))
+
+
+def test_the_turns_of_a_workers_minion_are_not_taken_for_others_of_the_same_number(store):
+    hire(store, here="idle", there="archived")
+    turn = talk(store, "here", 1)
+    with store.write() as write:
+        for _ in range(2):
+            write.emit("turn.ended", "p", "there", turn=turn, state="completed")
+    Retention(store).expire(time.time())
+    assert [row.data for row in about(store, "there")] == [{"text": DROPPED}]
+    assert [len(row.prompt) for row in store.rows(select(tables.turns))] == [5000]
 
 
 def test_age_takes_only_what_has_ended(store):
@@ -128,7 +130,7 @@ def test_delivered_comms_make_room_and_others_never_do(store):
 
 def test_the_stream_of_an_expired_execution_still_ends(user, own_repo):
     execution = run(own_repo, [shell("a", "echo done")])["executionId"]
-    store = Store(str(user.home / "minionry.db"))
+    store = SqliteStore(str(user.home / "minionry.db"))
     Retention(store).expire(time.time() + 1)
     store.close()
 
@@ -164,7 +166,7 @@ async def test_an_agents_words_wake_only_those_who_hear_it(store, anyio_backend)
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_words_that_a_full_disk_refused_are_written_later_and_in_order(tmp_path, anyio_backend):
     with mounted(tmp_path / "disk", "-t", "tmpfs", "-o", "size=2m", "none") as disk:
-        store = Store(str(disk / "minionry.db"))
+        store = SqliteStore(str(disk / "minionry.db"))
         transcript = Transcript(store, Minion.model_construct(id="m", project="p", parent=None))
         with pytest.raises(OSError, match="No space"):
             (disk / "filler").write_bytes(bytes(3_000_000))
