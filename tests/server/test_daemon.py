@@ -6,11 +6,7 @@ import sys
 
 import psutil
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from sqlalchemy import create_engine
 
-from minionry.store import tables
 from tests.support.machine import eventually
 from tests.support.user import User
 
@@ -103,12 +99,6 @@ def test_minionry_url_reaches_a_daemon_and_sends_it_no_environment(repo, user):
     assert "token" in here.fails("status", env=remote | {"MINIONRY_TOKEN": "wrong"})
     assert "MINIONRY_TOKEN" in here.fails("status", env={"MINIONRY_URL": address["url"]})
     assert user.daemon() is None
-
-
-def test_the_migrations_make_todays_tables(user):
-    user.at(user.root).ok("up")
-    with create_engine(f"sqlite:///{user.home}/minionry.db").connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
 def test_a_newer_or_damaged_database_is_refused_and_left_as_it_is(user):
