@@ -213,8 +213,7 @@ class Fuzzer:
             self.statuses[operation.label, response.status_code // 100] += 1
             if response.status_code >= 500 and response.status_code != 502:  # which is a chat's agent failing
                 raise AssertionError(response.text)
-            promises = ["status_code_conformance", "response_schema_conformance"]
-            promises += [] if "content-disposition" in response.headers else ["content_type_conformance"]
+            promises = ["status_code_conformance", "response_schema_conformance", "content_type_conformance"]
             case = operation.Case(path_parameters=dict.fromkeys(parts["path"], "x"))
             case.validate_response(response, checks=checks.CHECKS.get_by_names(promises))
         except (AssertionError, BaseExceptionGroup, httpx.TransportError) as error:

@@ -3,6 +3,7 @@
 import json
 import re
 import resource
+import socket
 import sys
 import tracemalloc
 from pathlib import Path
@@ -74,6 +75,15 @@ def test_a_body_that_parsing_would_blow_up_is_refused_at_every_door(http):
     assert "values" in refused(http.post("/mcp", content=json.dumps([[]] * 60_000).encode("utf-16")), 400)
     assert "1,000 fields" in refused(http.post("/api/workflows/save", json=dict.fromkeys(range(300_000))), 400)
     assert "env.0" in refused(http.post("/api/workflows/save", json={"env": dict.fromkeys(range(300_000))}), 400)
+
+
+def test_headers_that_never_end_are_refused_without_a_token(http):
+    with socket.create_connection((http.base_url.host, http.base_url.port)) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nPadding: ")
+        with pytest.raises(ConnectionError):
+            for _ in range(100):
+                connection.sendall(b"x" * 1_000_000)
+    assert http.get("/health").status_code == 200
 
 
 def test_an_environment_with_which_no_process_could_start_is_refused(http):

@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from minionry.config import Text, read_user_file, reason_of, syntax_slip
+from minionry.config import Text
 from minionry.errors import Fault, MinionryError
+from minionry.handwritten import read_user_file, reason_of, syntax_slip
 from minionry.home import Home
 from minionry.workspaces.records import slug, unused_name
 from minionry.workspaces.trees import explained

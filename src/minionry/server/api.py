@@ -10,10 +10,11 @@ from starlette.routing import Route
 
 from minionry import __version__
 from minionry.app.services import App
-from minionry.config import syntax_slip
 from minionry.errors import MinionryError
-from minionry.server.asking import BodyLimits, describe_problems
+from minionry.handwritten import syntax_slip
+from minionry.server.asking import describe_problems
 from minionry.server.guard import MCP, refusal
+from minionry.server.limits import BodyLimits
 from minionry.server.routes import (
     chat,
     dashboard,

@@ -1,63 +1,22 @@
-"""What most requests have in common: a body within the limits, the services, the project and the environment."""
+"""What most requests have in common: the services, the project and the environment."""
 
 import asyncio
-import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from minionry.app.services import App
-from minionry.config import reason_of
-from minionry.server.guard import MAX_BODY_BYTES, refusal, too_large
+from minionry.handwritten import reason_of
 from minionry.server.translation import ClientPath
-from minionry.workflows import reading
 from minionry.workspaces.projects import Place
 
 _PROJECT = "A path in the project. Without it, a workspace or minion is found by its id alone."
 # Beyond these the system starts no process.
 _MOST_VARIABLE_BYTES, _MOST_ENVIRONMENT_BYTES = 131_072, 1_000_000
 _MOST_FIELDS = 1000
-MOST_DEPTH = 100
-MOST_VALUES = 100_000  # each may become a finding of pydantic's, which takes 1 kB
-_WITH_A_WORKFLOW = ("/api/execute-workflow", "/api/workflows/save", "/api/workflows/validate")
-
-
-class BodyLimits:
-    """Reads a request's body, and refuses one that parsing would blow up, whichever library is to parse it."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "POST":
-            return await self._app(scope, receive, send)
-        body, more = bytearray(), True
-        while more:
-            if (message := await receive())["type"] == "http.disconnect":
-                return None
-            body += message.get("body", b"")
-            more = message.get("more_body", False)
-            if len(body) > MAX_BODY_BYTES:
-                return await too_large(scope)(scope, receive, send)
-        unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
-        del body, message
-        most = reading.MOST_VALUES if scope["path"] in _WITH_A_WORKFLOW else MOST_VALUES
-        if too_much := _excess(unread[0]["body"], most):
-            refused = refusal(scope, 400, f"the body {too_much}", "send less at a time, or put the material in a file")
-            return await refused(scope, receive, send)
-
-        async def receive_again() -> Message:
-            return unread.pop() if unread else await receive()
-
-        return await self._app(scope, receive_again, send)
-
-
-def _excess(body: bytes, most_values: int) -> str | None:
-    return reading.excess(body.decode(json.detect_encoding(body), "replace"), MOST_DEPTH, most_values)
 
 
 def describe_problems(problems: Sequence[Mapping[str, Any]]) -> str:

@@ -27,6 +27,7 @@ from minionry.files import write_atomically
 from minionry.home import Home
 from minionry.server.api import make_api
 from minionry.server.guard import Guard
+from minionry.server.limits import BoundedHeaders
 from minionry.server.signin import SignIn
 from minionry.server.translation import Translation
 from minionry.terminals.tmux import MARK
@@ -95,7 +96,7 @@ async def _serve(
     api = make_api(app, sign_in, stop)
     settings = uvicorn.Config(
         Guard(Translation(api, mounted) if mounted else api, sign_in, app),
-        http="httptools",
+        http=BoundedHeaders,
         ws="websockets-sansio",
         ws_per_message_deflate=False,  # on loopback it would only cost time
         lifespan="off",

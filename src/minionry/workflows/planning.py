@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from minionry.agents import catalog
-from minionry.config import read_user_file
 from minionry.errors import Fault, MinionryError
 from minionry.git import execution_work
+from minionry.handwritten import read_user_file
 from minionry.minions.conversation import Conversation
 from minionry.minions.driver import Manner
 from minionry.minions.records import Origin

@@ -14,8 +14,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from minionry.config import reason_of, syntax_slip
 from minionry.errors import Fault, MinionryError, count
+from minionry.handwritten import reason_of, syntax_slip
 from minionry.workflows.format import MOST_TASKS, Id, Task, Workflow
 from minionry.workflows.graph import Graph
 from minionry.workflows.records import Problem

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from minionry.config import is_pattern, pattern_slip, read_user_file
 from minionry.errors import Fault, MinionryError
 from minionry.files import signature
 from minionry.git import repository
 from minionry.git.run import Git
+from minionry.handwritten import is_pattern, pattern_slip, read_user_file
 
 PATTERNS_FILE = ".worktreeinclude"
 MOST_FILES = 100_000

@@ -29,7 +29,7 @@ router = APIRouter()
 _LAST = f"{PREFIX}execution-complete"
 # Agents wrote these files, so a browser must never take one for a page of ours.
 _INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox", "Cache-Control": "no-store"}
-_BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-stream": {}}}}
+_BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"*/*": {}}}}
 
 
 class Given(Asking):
@@ -65,8 +65,8 @@ class ExecuteWorkflow(Given):
     jobs: int | None = Field(default=None, ge=1, le=starting.MOST_JOBS)
     distributed: bool = Field(default=False, description="Run it on workers, which pushes its code to a remote.")
     permissions: Permissions | None = None
-    revision: Text | None = Field(default=None, alias="from")
-    onto: Text | None = None
+    revision: Text | None = Field(default=None, alias="from", max_length=1000)
+    onto: Text | None = Field(default=None, max_length=1000)
     with_changes: bool = False
 
 

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, Field
 
-from minionry.config import Text, read_user_file
+from minionry.config import Text
 from minionry.errors import Fault, MinionryError
+from minionry.handwritten import read_user_file
 from minionry.minions import roles
 from minionry.minions.roles import Role
 from minionry.server.asking import Services

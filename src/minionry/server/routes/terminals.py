@@ -13,8 +13,9 @@ from minionry.app.removing import Destruction
 from minionry.app.services import App
 from minionry.config import Text
 from minionry.errors import Fault, MinionryError
-from minionry.server.asking import MOST_DEPTH, MOST_VALUES, Asking, ProjectId, Services
+from minionry.server.asking import Asking, ProjectId, Services
 from minionry.server.guard import accept, refusal
+from minionry.server.limits import MOST_DEPTH, MOST_VALUES
 from minionry.server.routes.workspaces import Removing, Starting
 from minionry.server.translation import ClientPath
 from minionry.terminals import tmux
