@@ -5,7 +5,6 @@ python -m benchmarks.agents [comms] [chat] [memory]
 
 import json
 import statistics
-import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,9 +14,8 @@ from typing import Any
 import httpx
 
 from benchmarks import inputs
-from benchmarks.harness import Bench, Timings, bench, choose, megabytes, ms
+from benchmarks.harness import STAND_IN, Bench, Timings, bench, choose, megabytes, ms
 
-_STAND_IN = Path(__file__).resolve().parents[1] / "tests/support/stand_in_agent.py"
 _ROUNDS = 200
 
 
@@ -25,9 +23,8 @@ class _Team:
     """Minions of the tests' stand-in agent, a real ACP process."""
 
     def __init__(self, b: Bench) -> None:
-        command = json.dumps([sys.executable, "-IS", str(_STAND_IN)])
         b.home.mkdir()
-        settings = f"max_hops = 100000\nmax_running_agents = 200\n[agents.stand-in]\ncommand = {command}\n"
+        settings = f"max_hops = 100000\nmax_running_agents = 200\n[agents.stand-in]\ncommand = {STAND_IN}\n"
         (b.home / "config.toml").write_text(settings)
         self.project, self.http = b.small_repository("project"), b.http()
 

@@ -4,19 +4,14 @@ python -m benchmarks.dashboard
 """
 
 import json
-import shutil
 import statistics
-import sys
 import time
-from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Page
 
-from benchmarks.harness import Bench, bench
+from benchmarks.harness import STAND_IN, Bench, bench, chromium
 
-_STAND_IN = Path(__file__).resolve().parents[1] / "tests/support/stand_in_agent.py"
-_OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 _MINIONS, _MESSAGES, _TASKS = 200, 10_000, 200
 # Resolves in the frame that shows the text, with the time since the navigation began and the time of day.
 _SHOWN = """([selector, text]) => window.shown = new Promise((resolve) => (function look() {
@@ -30,8 +25,7 @@ _FRAMES = """() => { window.frames_ = []; let last = performance.now();
 class _Scene:
     def __init__(self, b: Bench, browser: Browser) -> None:
         b.home.mkdir()
-        command = json.dumps([sys.executable, "-IS", str(_STAND_IN)])
-        (b.home / "config.toml").write_text(f'default_agent = "a"\n[agents.a]\ncommand = {command}\n')
+        (b.home / "config.toml").write_text(f'default_agent = "a"\n[agents.a]\ncommand = {STAND_IN}\n')
         self.b, self.browser, self.project, self.http = b, browser, b.small_repository("project"), b.http()
 
     def post(self, route: str, **body: Any) -> Any:
@@ -111,8 +105,5 @@ def measure(scene: _Scene) -> None:
 
 
 if __name__ == "__main__":
-    with bench() as scratch, sync_playwright() as playwright:
-        program = shutil.which("chromium")
-        measure(
-            _Scene(scratch, playwright.chromium.launch(executable_path=program, args=_OFFLINE, env={**scratch.env}))
-        )
+    with bench() as scratch, chromium(scratch) as browser:
+        measure(_Scene(scratch, browser))

@@ -15,9 +15,12 @@ from typing import Any
 
 import httpx
 import psutil
+from playwright.sync_api import Browser, sync_playwright
 
 CACHE = Path(__file__).resolve().parents[1] / ".tools/benchmarks"
 MINIONRY = str(Path(sys.executable).with_name("minionry"))
+STAND_IN = json.dumps([sys.executable, "-IS", str(CACHE.parents[1] / "tests/support/stand_in_agent.py")])
+_OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 _CERTIFICATES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
 
 
@@ -96,6 +99,12 @@ def bench() -> Iterator[Bench]:
             yield scratch
         finally:
             scratch.minionry(scratch.root, "down")
+
+
+@contextmanager
+def chromium(scratch: Bench) -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_OFFLINE, env={**scratch.env})
 
 
 class Timings:

@@ -16,6 +16,7 @@ _UNPACK = "tar xzf ./*gz --strip-components=1 && rm ./*gz"
 
 _RECIPES = {
     "django": f"{_PIP} django==5.2 && {sys.executable} -m zipfile -e *.whl . && rm *.whl",
+    "ansible": f"{_PIP} ansible==10.7.0 && {sys.executable} -m zipfile -e *.whl . && rm *.whl",
     "flask": f"{_PIP} --no-binary flask flask==3.1.2 && {_UNPACK} && echo __pycache__ > .gitignore",
     "mcp": f"{_PIP} --no-binary mcp mcp==1.20.0 && {_UNPACK}",
     "fastify": (

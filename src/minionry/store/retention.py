@@ -208,6 +208,8 @@ def _cut_turns(write: Transaction, minion: str, numbers: list[int]) -> None:
     """Excerpts stay of the first, which names its work, and of the last and the first failed, which are its outcome."""
     own = turns.c.minion == minion
     first, last = write.execute(select(func.min(turns.c.id), func.max(turns.c.id)).where(own)).one()
+    # A worker's minion has no turns here, and its events have the numbers of that host.
+    numbers = list(write.execute(select(turns.c.id).where(own, turns.c.id.in_(numbers))).scalars())
     failed = write.execute(select(func.min(turns.c.id)).where(own, turns.c.state == "failed")).scalar_one()
     write.execute(turns.delete().where(turns.c.id.in_(set(numbers) - {first, last, failed})))
     _excerpt(write, numbers)

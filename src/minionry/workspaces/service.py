@@ -254,6 +254,9 @@ class Workspaces:
         tree, unreadable = withholding.snapshot(git, workspace.git_directory, with_hidden=True)
         notes = _naming("not shown, being unreadable", unreadable)
         notes += _naming("not shown until it is committed there: work in a submodule", changes.dirty_submodules(git))
+        notes += _naming(
+            "will not land, being hidden from git status", changes.hidden_edits(git, workspace.git_directory)
+        )
         commits = repository.count_commits(git, base)
         return Diff(base=base, tree=tree, commits=commits, files=changes.file_changes(git, base, tree), notes=notes)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from minionry import sandbox
 from minionry.config import PROJECT_CONFIG
-from minionry.errors import MinionryError, count
+from minionry.errors import MinionryError, SetupFailed, count
 from minionry.files import delete_folder, disk_use, scrap_in, signature
 from minionry.git import changes, repository, submodules, worktrees
 from minionry.git.run import Git, disk_full
@@ -229,7 +229,7 @@ def _for_commands(git: Git, recipe: Recipe) -> Git:
 
 
 def _setup_failed(report: str, recipe: Recipe) -> MinionryError:
-    return MinionryError(report, f"correct what it reports, or setup in {recipe.checkout / PROJECT_CONFIG}")
+    return SetupFailed(report, f"correct what it reports, or setup in {recipe.checkout / PROJECT_CONFIG}")
 
 
 def unmarked(home: str, git_directory: Path, default_root: str) -> Tree | None:

@@ -25,6 +25,8 @@ from minionry.home import Home
 
 _INTERRUPTED = "This call was interrupted. It may have done all, some or none of its work."
 
+ModelMessagesTypeAdapter.rebuild()  # or a first burst of chats would build it in each of their threads
+
 
 class History:
     """`load` and `save` block. Without a home it lives in memory only."""
