@@ -45,6 +45,7 @@ def test_no_secret_reaches_a_log_an_event_the_database_or_a_git_object(user, tmp
     repo.ok("minion", "new", "a", "--worktree")
     steps = [f"token {tmp_path}/token", f"run {PRINT}; cat {user.home}/token {user.home}/config.toml"]
     steps += [f"run echo Bearer $(cut -d ' ' -f 2 {tmp_path}/token)", "spell it is $SERVICE_TOKEN.", "edit refused"]
+    steps += ['call send_comm {"to_minion_name": "user", "content": "$SERVICE_TOKEN"}']
     steps += ["run rm .gitignore", "fail the key $SERVICE_TOKEN is wrong"]
     assert "the key [hidden: SERVICE_TOKEN] is" in repo.run("minion", "send", "a", "\n".join(steps), "--wait").stderr
     assert "[hidden: SERVICE_TOKEN]." in repo.ok("minion", "log", "a").stdout
@@ -60,6 +61,7 @@ def test_no_secret_reaches_a_log_an_event_the_database_or_a_git_object(user, tmp
     tasks = [shell("one", PRINT), shell("two", f"{PRINT}; exit 1")]
     tasks += [{"id": "three", "taskType": "transformer", "lambdaLanguage": "python", "lambdaScript": printing}]
     tasks[-1] |= {"title": "Three", "dependencies": ["one"], "maxRetries": 0}
+    tasks += [tasks[-1] | {"id": "four", "lambdaScript": printing.replace("raise KeyError", "return ")}]
     assert "[hidden: OPENAI_API_KEY]" in task(run(repo, tasks, expect="failed"), "three")["error"]
     with user.http() as http:
         asked = {

@@ -56,7 +56,7 @@ def test_the_tasks_of_a_killed_a_frozen_and_a_cut_off_worker_move_and_count_once
     assert "/results/" not in on_origin(repo)
     eventually(lambda: not team.postgres.query(team.database, "SELECT 1 FROM reports"))
     assert set(repo.json("workflow", "show", execution)["taskStatuses"].values()) == {"executing"}
-    assert not psutil.pid_exists(int(pids["killed"]))
+    eventually(lambda: not psutil.pid_exists(int(pids["killed"])))
     (tmp_path / "well.go").touch()
     state = wait(repo, execution)
     assert files(repo, state) == {"t0": "well", "t1": "well", "t2": "well"} and on_origin(repo) == ""

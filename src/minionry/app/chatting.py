@@ -93,8 +93,13 @@ class Chat:
         self._closing.add_done_callback(_CLOSING.discard)
 
     async def _close(self) -> None:
-        with suppress(MinionryError, OSError):
-            await self._app.minions.archive(self._conversation)
+        with suppress(OSError):
+            while True:
+                try:
+                    await self._app.minions.archive(self._conversation)
+                    break
+                except MinionryError:  # a full disk
+                    await asyncio.sleep(2)
             if self._scratch:
                 await asyncio.to_thread(self.minion.working_directory.rmdir)  # only if the agent left nothing
 

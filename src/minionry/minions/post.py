@@ -36,6 +36,8 @@ class Post:
         if len(content) > MOST_CHARACTERS:
             message = f"a comm holds at most {MOST_CHARACTERS:,} characters, and this one has {len(content):,}"
             raise MinionryError(message, "put the material in a file, and send its path", Fault.TOO_LARGE)
+        if isinstance(sender, Conversation):
+            content, summary = sender.driver.mask(content), sender.driver.mask(summary)
         hops = sender.hops + 1 if isinstance(sender, Conversation) else 0
         state = CommState.WAITING
         if recipient and (priority is Priority.HALT or hops > self._minions.limits().max_hops):

@@ -3,13 +3,14 @@
 import logging
 import os
 import re
+import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
-from sqlalchemy import Engine
+from sqlalchemy import Engine, ExceptionContext, event
 
 from minionry.errors import MinionryError
 from minionry.store import sqlite
@@ -40,10 +41,19 @@ def on_sqlite(path: str) -> Engine:
         database = sqlite.engine_for(path, pool_size=8, isolation_level="IMMEDIATE", timeout=30)
         database.connect().close()
         _migrate(f"sqlite:///{path}")
+        event.listen(database, "handle_error", _wait_for_room)
     except Exception as error:
-        hint = "if it is damaged, move it away: it holds nothing that is not known elsewhere"
+        hint = (
+            "check that its disk has room; if it is damaged, move it away: it holds nothing that is not known elsewhere"
+        )
         raise MinionryError(f"cannot open {path}: {getattr(error, 'orig', error)}", hint) from error
     return database
+
+
+def _wait_for_room(failure: ExceptionContext) -> None:
+    """DBOS tries again after these words. After any others it drops the workflow, whose execution would never end."""
+    if getattr(failure.original_exception, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        raise sqlite3.OperationalError(f"database is locked until its disk has room: {failure.original_exception}")
 
 
 def on_postgres(store: "PostgresStore") -> Engine:

@@ -15,6 +15,7 @@ from minionry.agents.turn import MAX_REPLY_CHARACTERS
 from minionry.errors import Fault, MinionryError
 from minionry.git.run import Git
 from minionry.processes import Environment
+from minionry.sandbox.masking import Mask
 from minionry.workflows import turns
 from minionry.workflows.context import Context
 from minionry.workflows.format import Lambda, Task, Workflow
@@ -76,7 +77,9 @@ async def transform(context: Context, workflow: Workflow, task: Task, inputs: Se
             return Transformed("", finished.output, "the script exited before transform had returned")
         if result.stat().st_size > MAX_REPLY_CHARACTERS:
             return Transformed("", finished.output, f"its output is over {MAX_REPLY_CHARACTERS // 10**6} MB")
-        return Transformed((await asyncio.to_thread(result.read_bytes)).decode(errors="replace"), finished.output)
+        mask = await asyncio.to_thread(Mask().learn, context.services.workspaces.home, git.environment, git.directory)
+        output = (await asyncio.to_thread(result.read_bytes)).decode(errors="replace")
+        return Transformed(mask(output), finished.output)
 
 
 def _prepare(git: Git, script: Lambda, given: dict[str, Any]) -> list[str]:
