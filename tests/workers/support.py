@@ -39,7 +39,6 @@ class Host(User):
     def close(self):
         if self.process and self.process.poll() is None:
             self.stop()
-        self.env["MINIONRY_DATABASE_URL"] = ""
         super().close()
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import psutil
 
-from tests.support.machine import eventually
+from tests.support.machine import eventually, mounted
 from tests.support.postgres import Wire
 from tests.workers.support import Host, on_origin
 from tests.workflows.support import events, files, lines, saved, shell, start, task, until, wait
@@ -113,12 +113,64 @@ def test_a_worker_that_is_stopped_hands_its_task_on_and_a_name_has_one_worker(ow
     execution = start(repo, [gated("t", tmp_path)], "--distributed")
     [pid] = (each.split(":")[1] for each in lines(tmp_path / "log", 1))
 
-    assert first.stop(signal.SIGINT) == 0 and not psutil.pid_exists(int(pid))
+    assert first.stop(signal.SIGHUP) == 0 and not psutil.pid_exists(int(pid))
+    assert len(first.at(tmp_path).json("status")["workspaces"]) == 1  # its own records, though it does not run
     assert team.states() == {"first": "stopped"}
     with team.owner.http() as http:
         eventually(lambda: "waits for a worker that has shell" in http.get(f"/api/execution-events/{execution}").text)
     (tmp_path / "second.go").touch()
-    team.add("second")
+    team.add("second", "--capacity", "9", settings="max_workspaces = 3")
     assert files(repo, wait(repo, execution)) == {"t": "second"}
     repo.ok("workers", "forget", "first")
-    assert team.states() == {"second": "active"}
+    assert [(each["name"], each["capacity"]) for each in repo.json("workers")] == [("second", 3)]
+
+
+def test_finished_work_outlasts_a_remote_that_is_away_a_read_only_database_and_a_long_backlog(own_team, tmp_path):
+    team, repo, log = own_team, own_team.project(tmp_path), tmp_path / "log"
+    first, origin = team.add("first").ready(), tmp_path / "origin.git"
+    talk = f"until test -e {tmp_path}/enough; do echo word; sleep 0.02; done"
+    tasks = [shell("writes", f"echo writes >> {log}; {until(tmp_path / 'one')}; touch made")]
+    tasks += [shell("reads", f"echo reads >> {log}; {until(tmp_path / 'two')}; {talk}", "writes")]
+    execution = start(repo, [*tasks, shell("last", "cp made copy", "reads")], "--distributed")
+
+    def set_read_only(value):
+        team.postgres.query("postgres", f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+        team.postgres.query("postgres", "SELECT pg_reload_conf()")
+
+    lines(log, 1)
+    origin.rename(tmp_path / "away")
+    set_read_only("on")
+    try:
+        (tmp_path / "one").touch()
+        eventually(lambda: "read-only" in (first.home / "logs/daemon.log").read_text())
+    finally:
+        set_read_only("off")
+    with team.owner.http() as http:
+        eventually(lambda: "waits for the remote" in http.get(f"/api/execution-events/{execution}").text)
+    (tmp_path / "away").rename(origin)
+
+    lines(log, 2)
+    repo.ok("down")
+    (tmp_path / "two").touch()
+    eventually(lambda: team.postgres.query(team.database, "SELECT count(*) > 110 FROM reports")[0][0], 90)
+    (tmp_path / "enough").touch()
+    eventually(lambda: 'task "reads" has passed' in first.said())
+    first.stop()
+    team.add("second").ready()
+    assert files(repo, wait(repo, execution)) == {"made": "", "copy": ""} and lines(log) == ["writes", "reads"]
+
+
+def test_the_task_of_a_worker_whose_disk_fills_moves(own_team, tmp_path):
+    team, repo = own_team, own_team.project(tmp_path)
+    with mounted(tmp_path / "cramped", "-t", "tmpfs", "-o", "size=20m", "none") as disk:
+        cramped = team.add("cramped").ready()
+        (tmp_path / "roomy.go").touch()
+        execution = start(repo, [gated("t", tmp_path)], "--distributed")
+        lines(tmp_path / "log", 1)
+        team.add("roomy").ready()
+        cramped.at(disk).sh("cat /dev/zero > filling", check=False)
+        (tmp_path / "cramped.go").touch()
+        assert files(repo, wait(repo, execution)) == {"t": "roomy"}
+        (disk / "filling").unlink()
+        team.reaches(cramped="active")
+        team.hosts.pop("cramped").close()

@@ -160,8 +160,8 @@ def test_an_approval_is_answered_at_the_daemon_and_remembered_for_all_workers(re
 
 
 def test_a_workers_key_stays_out_of_the_database_when_its_agent_shows_it(team, repo, model):
-    model.when("show the key", Write("/outside", KEY), Say(f"It is {KEY}"))
-    execution = start(repo, [shell("a", "show the key", agent="local")], "--distributed")
+    model.when("show the key", Write("notes", KEY), Say(f"It is {KEY}"))
+    execution = start(repo, [shell("a", "show the key", agent="local")], "--distributed", "--permissions", "ask")
     [waiting] = eventually(lambda: [each for each in repo.json("minion", "list") if each["approvals"]])
     assert "[hidden" in waiting["approvals"][0]["input"] and not waiting["approvals"][0]["can_remember"]
     repo.ok("minion", "deny", waiting["name"])

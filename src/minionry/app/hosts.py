@@ -8,7 +8,7 @@ from minionry.minions.service import Minions
 from minionry.store import binding
 from minionry.store.database import Store
 from minionry.store.feed import Feed
-from minionry.workers.records import Application
+from minionry.workers.records import Application, Worker
 from minionry.workflows.context import Services
 from minionry.workflows.journal import Journal
 from minionry.workflows.listeners import Listeners
@@ -20,12 +20,15 @@ if TYPE_CHECKING:  # one machine needs none of these
     from minionry.workers.roster import Roster
     from minionry.workers.worker import Member
 
+_ASK_THE_DAEMON = "set MINIONRY_URL and MINIONRY_TOKEN to reach the team's daemon"
+
 
 class Hosts:
     def __init__(self, home: Home, application: Application | None) -> None:
         self.shared: PostgresStore | None = None
         self.member: Member | None = None
         self._office: Office | None = None
+        self._home = home
         self._application = application
         self.store: Store
         if application:
@@ -33,7 +36,7 @@ class Hosts:
             for execution in Journal(self.store).running():
                 message = f"{home.root} has an unfinished execution of its own, {execution.id}"
                 raise MinionryError(message, "give the worker a home of its own with MINIONRY_HOME")
-        elif binding.address():
+        elif binding.address() and not binding.is_a_workers(home):
             self.store = self.shared = binding.on_postgres(home)
         else:
             self.store = binding.on_sqlite(home)
@@ -61,7 +64,12 @@ class Hosts:
             self.member = Member(self.shared, services, feed, self._application)
             await self.member.start()
 
+    def workers(self) -> list[Worker]:
+        return self.roster().all() if self.shared or binding.is_a_workers(self._home) else []
+
     def roster(self) -> "Roster":
+        if self.shared is None and binding.is_a_workers(self._home):
+            raise MinionryError(f"{self._home.root} is the home of a worker, which is not running", _ASK_THE_DAEMON)
         if self.shared is None:
             hint = "minionry down; set MINIONRY_DATABASE_URL; minionry database move"
             raise MinionryError("workers need a daemon on Postgres, and this one is on SQLite", hint)
@@ -72,8 +80,9 @@ class Hosts:
 
     def require_daemon(self) -> None:
         if self._application:
-            hint = "set MINIONRY_URL and MINIONRY_TOKEN to reach the team's daemon"
-            raise MinionryError(f'this is the worker "{self._application.name}", which starts no workflows', hint)
+            raise MinionryError(
+                f'this is the worker "{self._application.name}", which starts no workflows', _ASK_THE_DAEMON
+            )
 
     def stop_waiting(self) -> None:
         """A stop must not wait for a database that is away."""

@@ -19,6 +19,10 @@ _FETCH = ("fetch", "--quiet", "--refmap=", "--no-prune", "--no-recurse-submodule
 _BESIDE_OTHERS = ("--no-write-fetch-head", "--no-auto-maintenance", "--no-write-commit-graph")
 
 
+class Rejected(MinionryError):
+    """The remote has answered, and would answer the same again."""
+
+
 def without_credentials(text: str) -> str:
     """A user's name is part of an SSH address, but over HTTP it may be a token."""
     text = re.sub(r"(?i)\b(https?|ftps?)://(?:[^/\s]*@)?([^?#\s]*)[^\s']*", r"\1://\2", text)
@@ -50,6 +54,9 @@ class Remote:
         if self._has_large_files:
             self._run("lfs", "push", "--", self.name, commit)
         self._run(*_PUSH, "--", self.name, f"+{commit}:{ref}")
+
+    def require_right_to_push(self, commit: str, ref: str) -> None:
+        self._run(*_PUSH, "--dry-run", "--", self.name, f"+{commit}:{ref}", seconds=_ASKING_SECONDS)
 
     def fetch(self, refs: Mapping[str, str], with_tags: bool = False) -> None:
         """Each commit's ref becomes ours too. A commit that is here in full is passed over."""
@@ -89,7 +96,8 @@ class Remote:
         except subprocess.TimeoutExpired:
             reason = f"it did not answer in {seconds} seconds"
         hint = "each host must be able to fetch from it and push to refs/minionry/ there, with no prompt"
-        raise MinionryError(f'git {arguments[0]} with the remote "{self.name}" failed: {reason}', hint)
+        kind = Rejected if re.search(r"rejected\]|couldn't find remote ref", reason) else MinionryError
+        raise kind(f'git {arguments[0]} with the remote "{self.name}" failed: {reason}', hint)
 
 
 def make_clone(git: Git, address: str, like: str) -> None:

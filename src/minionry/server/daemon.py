@@ -8,6 +8,7 @@ import logging
 import os
 import resource
 import secrets
+import signal
 import socket
 import sys
 from collections.abc import Callable
@@ -46,6 +47,8 @@ def serve(home: Home, on_ready: Callable[[], None], application: Application | N
     mapping.configured()  # refuses wrong settings
     home.create()
     os.chdir("/")
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # in the foreground, when its terminal closes
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     os.environ.pop(MARK, None)  # started in a terminal, its children must not end with that terminal
     lock = filelock.FileLock(home.lock)
     try:

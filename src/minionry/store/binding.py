@@ -64,6 +64,7 @@ def on_postgres(home: Home) -> "PostgresStore":
 def for_worker(home: Home) -> "PostgresStore":
     if note_of(home).exists():
         hint = "give the worker a home of its own: MINIONRY_HOME=~/minionry-worker minionry worker --name NAME"
+        hint += f"   (if it became that by mistake: make a new database, and delete {note_of(home)})"
         raise MinionryError(f"{home.root} is the home of the team's daemon", hint)
     store = connect(_WORKER_CONNECTIONS)
     if (revision := store.revision()) is None:
@@ -72,7 +73,13 @@ def for_worker(home: Home) -> "PostgresStore":
     if revision != revisions()[-1]:
         message = f"the database {store.name} belongs to another version of Minionry"
         raise MinionryError(message, "install the version that the daemon has")
+    Path(home.root, "worker").touch()
     return store
+
+
+def is_a_workers(home: Home) -> bool:
+    """Its own records stay in its SQLite, also while no worker runs there."""
+    return Path(home.root, "worker").exists()
 
 
 def is_owned(store: Store, home: Home) -> bool:
@@ -80,7 +87,10 @@ def is_owned(store: Store, home: Home) -> bool:
     for owner in store.rows(select(owners)) if store.revision() else ():
         if owner.id != identity(home):
             message = f"the database {store.name} belongs to the daemon of {owner.place}"
-            hint = "to reach that daemon, set MINIONRY_URL and MINIONRY_TOKEN; to work for it: minionry worker"
+            hint = (
+                "to reach that daemon, set MINIONRY_URL and MINIONRY_TOKEN; to work for it: minionry worker --name NAME; "
+                "to work alone, unset MINIONRY_DATABASE_URL"
+            )
             raise MinionryError(message, hint)
         return True
     return False

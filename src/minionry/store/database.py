@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, JsonValue
 from sqlalchemy import Connection, CursorResult, Engine, Executable, Row, Table, func, inspect, select, text
 
-from minionry.errors import MinionryError
+from minionry.errors import Fault, MinionryError
 from minionry.store import tables
 
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -55,14 +55,20 @@ class Store(ABC):
     def __init__(self, engine: Engine, name: str) -> None:
         self.engine = engine
         self.name = name  # for messages, and so without a password
+        self.is_full = False  # as its last write found
         self.listeners: list[Callable[[], None]] = []
         # One writer at a time, so that events become visible in the order of their ids.
         self._writing = threading.Lock()
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        with self._writing, self._transaction() as transaction:
-            yield transaction
+        try:
+            with self._writing, self._transaction() as transaction:
+                yield transaction
+        except MinionryError as error:
+            self.is_full = self.is_full or error.fault is Fault.NO_SPACE
+            raise
+        self.is_full = False
         for listener in self.listeners:
             listener()
 

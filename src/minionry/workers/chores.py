@@ -9,18 +9,21 @@ from minionry.errors import MinionryError
 _log = logging.getLogger(__name__)
 
 
-async def logging_failure(work: Awaitable[object]) -> None:
+async def logging_failure(work: Awaitable[object]) -> bool:
+    """False if it failed."""
     try:
         await work
+        return True
     except MinionryError as error:
         _log.warning("%s", error.message)
     except Exception:
         _log.exception("work in the background met an unexpected error")
+    return False
 
 
 class Chores:
     def __init__(self) -> None:
-        self._running: set[asyncio.Task[None]] = set()
+        self._running: set[asyncio.Task[bool]] = set()
 
     def add(self, *works: Awaitable[object]) -> None:
         for work in works:

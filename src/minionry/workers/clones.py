@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from minionry.config import PROJECT_CONFIG
@@ -19,7 +20,8 @@ from minionry.workspaces.service import Workspaces
 
 
 class Clones:
-    def __init__(self, workspaces: Workspaces, shared_grants: Grants) -> None:
+    def __init__(self, workspaces: Workspaces, shared_grants: Grants, say: Callable[[str], None]) -> None:
+        self._say = say
         self._workspaces = workspaces
         self._projects = workspaces.projects
         self._shared_grants = shared_grants
@@ -45,7 +47,10 @@ class Clones:
             if not remote.common_directory.is_dir() or (address, base) not in self._seen[execution.project]:
                 travel.make_clone(git, address, base)
                 remote.fetch({base: job.refs[base]}, with_tags=True)
+                remote.require_right_to_push(base, job.refs[base])  # before any work is done in vain
                 travel.check_out(git, base)
+                if not self._seen[execution.project]:
+                    self._say(f"Its clone of {address} is {git.directory}")
                 self._seen[execution.project].add((address, base))
             project = self._projects.register(git.directory, remote.common_directory).id
             _write_settings(git.directory / PROJECT_CONFIG, job)

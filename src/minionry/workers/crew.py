@@ -2,10 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from minionry.agents import catalog
@@ -18,6 +16,7 @@ from minionry.workers.board import Board, Ending, Given
 from minionry.workers.records import BEAT_SECONDS, Assignment, Worker, WorkerState
 from minionry.workers.roster import notice
 from minionry.workers.seats import Wish
+from minionry.workers.transfers import PATIENTLY, persistently
 from minionry.workflows.context import Cancelled, Context, Tell, explain
 from minionry.workflows.records import REFS, Done, Job, Phase, Status, Work
 
@@ -25,26 +24,9 @@ if TYPE_CHECKING:
     from minionry.store.postgres import PostgresStore
     from minionry.workflows.delivery import Sender
 
-_Result = TypeVar("_Result")
-
 _MOST_LOSSES = 5  # or a task that kills its host would go on to kill every other
 _STOPPING_SECONDS = 5.0  # for a worker to end a cancelled job
-_RETRY_SECONDS = (1, 3)
 _FOR_WORKERS = {"setup", "teardown", "setup_inputs", "setup_timeout", "check_timeout", "spares", "ports", "skip_lfs"}
-
-
-def result_ref(execution: str, assignment: str) -> str:
-    """One for each assignment, so a worker that was taken for lost cannot overwrite its successor's."""
-    return f"{REFS}/{execution}/results/{assignment}"
-
-
-async def persistently(transfer: Callable[[], _Result]) -> _Result:
-    """A remote that many hosts use drops a connection now and then."""
-    for seconds in _RETRY_SECONDS:
-        with suppress(MinionryError):
-            return await asyncio.to_thread(transfer)
-        await asyncio.sleep(seconds)
-    return await asyncio.to_thread(transfer)
 
 
 class _Round:
@@ -69,7 +51,7 @@ class Crew:
             tell.before()  # the last daemon may have died before it recorded that the task has begun
         while True:
             if given is None or not given[1].done():
-                job = await self._completed(context, job)
+                job = await self._completed(context, job, tell)
             while given is None:
                 worker = await self._seat(
                     context, Wish(frozenset(job.agents), refusals, round.suspects), tell, has_begun
@@ -80,7 +62,7 @@ class Crew:
             (assignment, pending), given, has_begun = given, None, True
             ending = await self._ending(context, job, assignment, pending)
             if isinstance(ending, Done) and not ending.declined:
-                return await self._collect(context, assignment, ending)
+                return await self._collect(context, assignment, ending, tell)
             await context.proceed()
             why = f'worker "{assignment.host}" ' + (
                 f"could not do it: {ending.attempt.error}" if isinstance(ending, Done) else f"was {ending}"
@@ -99,13 +81,13 @@ class Crew:
         except MinionryError as error:
             context.notes[f"its refs stay on the remote until the next distributed run ends: {error.message}"] = None
 
-    async def _completed(self, context: Context, job: Job) -> Job:
+    async def _completed(self, context: Context, job: Job, tell: Tell) -> Job:
         """With its commits on the remote, and the project's settings as they are now."""
         refs = self._rounds[context].refs
         commits = list(dict.fromkeys(filter(None, (context.execution.setting.base, job.start, job.files))))
         for commit in commits:
             if commit not in refs or (refs[commit].done() and refs[commit].exception()):
-                refs[commit] = asyncio.create_task(self._push(context, commit))
+                refs[commit] = asyncio.create_task(self._push(context, commit, tell))
             pushed = asyncio.shield(refs[commit])
             await run_until(context.stop, asyncio.wait([pushed]))
             if not pushed.done():
@@ -115,9 +97,11 @@ class Crew:
         known = {commit: refs[commit].result() for commit in commits}
         return job.model_copy(update={"refs": known, "config": config.model_dump(include=_FOR_WORKERS)})
 
-    async def _push(self, context: Context, commit: str) -> str:
+    async def _push(self, context: Context, commit: str, tell: Tell) -> str:
         ref = f"{context.execution.refs}/starts/{commit}"
-        await persistently(lambda: _remote(context).push(commit, ref))
+        await persistently(
+            partial(_remote(context).push, commit, ref), PATIENTLY, context.stop, partial(self._hold_up, tell)
+        )
         return ref
 
     async def _seat(self, context: Context, wish: Wish, tell: Tell, is_urgent: bool) -> Worker | None:
@@ -190,11 +174,11 @@ class Crew:
 
         return Sender(self._store.engine)
 
-    async def _collect(self, context: Context, assignment: Assignment, done: Done) -> Done:
-        done.attempt.host = assignment.host
-        refs, ref = self._rounds[context].refs, result_ref(assignment.execution, assignment.id)
-        if (commit := done.attempt.commit) and commit not in refs:
-            await persistently(lambda: _remote(context).fetch({commit: ref}))
+    async def _collect(self, context: Context, assignment: Assignment, done: Done, tell: Tell) -> Done:
+        done.attempt.host, refs = assignment.host, self._rounds[context].refs
+        if (commit := done.attempt.commit) and (ref := done.ref):
+            fetch = partial(_remote(context).fetch, {commit: ref})
+            await persistently(fetch, PATIENTLY, context.stop, partial(self._hold_up, tell))
             refs[commit] = asyncio.Future()
             refs[commit].set_result(ref)
         return done

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _MOST_REPORTS = 100  # in one transaction
 _HEARD = select(workers.c.heard).where(workers.c.session == reports.c.session).scalar_subquery()
+_UNHEARD = select(reports.c.host, reports.c.session).distinct()
 _WAITING = select(reports, _HEARD.label("heard")).order_by(reports.c.id).limit(_MOST_REPORTS)
 
 
@@ -68,12 +69,15 @@ class Office:
             self._awake_since = now
         self._looked, is_sure = now, now - self._awake_since > LOST_SECONDS
         board.seats.offer(found)
+        # Those whose reports still wait may have finished before they went.
+        unheard = await asyncio.to_thread(self._store.rows, _UNHEARD)
+        given = [each for each in given if (each.host, each.session) not in unheard]
         lost = {each.session for each in found if each.state is WorkerState.LOST and is_sure}
         present = [each for each in found if each.state is not WorkerState.STOPPED and each.session not in lost]
         sessions = {each.session for each in present}
         await board.revoke([each for each in given if each.session in lost], WorkerState.LOST)
         await board.revoke([each for each in given if each.session not in sessions], WorkerState.STOPPED)
-        deserted = self._visitors.hosts() - {each.name for each in present}
+        deserted = self._visitors.hosts() - {each.name for each in present} - {row.host for row in unheard}
         minions = [minion for host in deserted for minion in self._visitors.give_up(host)]
         known, self._shown = self._shown, {each.name: each.model_dump(exclude={"seen"}) for each in found}
         changed = [name for name in {*known, *self._shown} if known.get(name) != self._shown.get(name)]

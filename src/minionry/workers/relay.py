@@ -5,7 +5,6 @@ The worker's own event log holds whatever cannot be sent yet, so its agents work
 
 import asyncio
 import json
-import logging
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,15 +18,13 @@ from minionry.store.database import Event
 from minionry.store.feed import Feed, everyone
 from minionry.store.grants import Grant, Grants
 from minionry.store.worker_tables import reports, signals
-from minionry.workers.chores import Chores
+from minionry.workers.chores import Chores, logging_failure
 from minionry.workers.clones import Clones
 from minionry.workers.records import BEAT_SECONDS, DAEMON, Sighting, Signal
 from minionry.workers.roster import notice
 
 if TYPE_CHECKING:
     from minionry.store.postgres import PostgresStore
-
-_log = logging.getLogger(__name__)
 
 _OF_MINIONS = ("minion.", "turn.")
 _CHANGES = ("minion.created", "minion.changed", "minion.asks", "minion.answered")
@@ -51,14 +48,14 @@ class Relay:
 
     async def report(self) -> None:
         """For ever. The first report tells the daemon that the last session's minions have gone."""
-        await self._recap()
+        await logging_failure(self.recap())
         while not self._feed.closed:
-            await self._feed.wait_for(lambda: self._own.last_event() > self._sent, 600, everyone)
-            try:
-                await self.flush()
-            except MinionryError as error:
-                _log.warning("cannot report yet: %s", error.message)
+            if not await logging_failure(self._report_news()):
                 await asyncio.sleep(BEAT_SECONDS)
+
+    async def _report_news(self) -> None:
+        await self._feed.wait_for(lambda: self._own.last_event() > self._sent, 600, everyone)
+        await self.flush()
 
     async def flush(self) -> None:
         async with self._sending:
@@ -77,7 +74,7 @@ class Relay:
         conversation = self._minions.find(None, signal.minion)
         with suppress(MinionryError):  # it has ended meanwhile
             if signal.verb == "recap":
-                await self._recap()
+                await self.recap()
             elif conversation and signal.verb == "answer":
                 await asyncio.to_thread(self._copy_grants, conversation.minion.project)
                 await self._minions.approvals.answer(conversation.minion, signal.text, signal.allow)
@@ -90,7 +87,9 @@ class Relay:
         projects = self._minions.workspaces.projects
         projects.grants.replace(project, Grants(self._shared).of(projects.get(project).path.name))
 
-    async def _recap(self) -> None:
+    async def recap(self) -> None:
+        """Have the next report name all of its minions."""
+
         def note() -> None:
             with self._own.write() as write:
                 write.emit("worker.recap", None, None)

@@ -6,13 +6,14 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from minionry.agents import catalog
 from minionry.config import Permissions
 from minionry.errors import MinionryError
 from minionry.workers.clones import Clones
-from minionry.workers.crew import persistently, result_ref
 from minionry.workers.records import DONE
+from minionry.workers.transfers import BRIEFLY, PATIENTLY, persistently
 from minionry.workflows import reading, resolving
 from minionry.workflows.bench import Bench
 from minionry.workflows.benches import Benches
@@ -104,7 +105,7 @@ class Shop:
         workspaces = self._services.workspaces
         for agent in job.agents:
             await asyncio.to_thread(catalog.choose, agent, workspaces.settings(), workspaces.projects.environment(None))
-        execution = await persistently(lambda: self._clones.prepare(stall.execution, job))
+        execution = await persistently(partial(self._clones.prepare, stall.execution, job), BRIEFLY, order.stop)
         stall.benches = stall.benches or Benches(Context(self._services, execution, None))
         context = Context(self._services, execution, None)
         context.stop = order.stop
@@ -114,17 +115,20 @@ class Shop:
         assert stall.benches
         await context.proceed()
         bench = await stall.benches.take(job.start, job.files)
+        tell = Tell(context, about={"assignment": order.id})
         try:
-            done = await self._do(stall, context, bench, job, Tell(context, about={"assignment": order.id}))
+            done = await self._do(stall, context, bench, job, tell)
         finally:
             stall.benches.give_back(bench)
         if (commit := done.attempt.commit) and commit not in job.refs and not order.is_revoked:
-            remote, ref = self._clones.remote(stall.execution), result_ref(job.execution, order.id)
-            await persistently(lambda: remote.push(commit, ref))
+            # A ref for each assignment, so a worker that was taken for lost cannot overwrite its successor's.
+            remote, done.ref = self._clones.remote(stall.execution), f"{stall.execution.refs}/results/{order.id}"
+            push = partial(remote.push, commit, done.ref)
+            await persistently(push, PATIENTLY, order.stop, lambda message: tell("task-paused", message=message))
             await order.check()
             if order.is_revoked:  # the daemon may have cleared up already
                 with suppress(MinionryError):
-                    await asyncio.to_thread(remote.delete, [ref])
+                    await asyncio.to_thread(remote.delete, [done.ref])
         return done
 
     async def _do(self, stall: _Stall, context: Context, bench: Bench, job: Job, tell: Tell) -> Done:

@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sqlalchemy import select
@@ -43,11 +44,12 @@ class Member:
         self.name = check_name(application.name)
         self.roster = Roster(shared)
         self._shared = shared
+        self._own = services.store
         self._application = application
         self._session = f"minionry_{secrets.token_hex(8)}"
         self._home = binding.identity(services.workspaces.home)
         self._journal = Journal(shared)
-        self._clones = Clones(services.workspaces, Grants(shared))
+        self._clones = Clones(services.workspaces, Grants(shared), application.say)
         self._shop = Shop(services, self._journal, self._clones)
         self._relay = Relay(shared, services.minions, feed, self._clones, self.name, self._session)
         self._workspaces = services.workspaces
@@ -61,6 +63,7 @@ class Member:
         application, workspaces = self._application, self._workspaces
         environment = workspaces.projects.environment(None)
         self._agents = await asyncio.to_thread(_offered, application, workspaces.settings(), environment)
+        self._application = application = _within_limits(application, workspaces.settings(), self._agents)
         database = await asyncio.to_thread(launching.on_postgres, self._shared)
         await asyncio.to_thread(launching.make_queue, database, launching.WORKER, delivery.queue_of(self.name))
         await self._shop.clear_leftovers()
@@ -94,6 +97,8 @@ class Member:
             await logging_failure(act())
 
     async def _beat(self) -> None:
+        if self._own.is_full:  # it could not even say that it has failed, so its silence must move its jobs
+            await self._relay.recap()
         if not await asyncio.to_thread(self.roster.beat, self._session):
             try:  # it was forgotten while it was cut off
                 await asyncio.to_thread(self.roster.join, self._application, self._agents, self._home, self._session)
@@ -144,6 +149,15 @@ class Member:
         self._application.say(
             f"{job.execution}: {what} " + (f"has failed: {outcome[:300]}" if outcome else "has passed")
         )
+
+
+def _within_limits(application: Application, config: UserConfig, agents: list[str]) -> Application:
+    limits = {"max_workspaces": config.max_workspaces}
+    if any(name != catalog.SHELL and not catalog.is_builtin(name, config) for name in agents):
+        limits["max_running_agents"] = config.max_running_agents
+    if (most := limits[name := min(limits, key=limits.__getitem__)]) < application.capacity:
+        application.say(f"Its capacity is {most}, which is {name} in its config.toml")
+    return replace(application, capacity=min(most, application.capacity))
 
 
 def _offered(application: Application, config: UserConfig, environment: Environment) -> list[str]:

@@ -78,7 +78,7 @@ def _migrate(url: str) -> None:
 def _is_news(record: logging.LogRecord) -> bool:
     """Each of its threads logs a traceback when Postgres restarts, and then carries on. The store says that once."""
     said = record.getMessage() + (repr(record.exc_info[1]) if record.exc_info else "")
-    return not re.search(r"psycopg\.(OperationalError|errors\.\w+Shutdown)", said)
+    return not re.search(r"psycopg\.(OperationalError|errors\.\w+Shutdown)|cannot open the database", said)
 
 
 def client(database: Engine, role: Role) -> DBOSClient:

@@ -175,6 +175,7 @@ class Job(Record):
 class Done(Record):
     attempt: Attempt
     output: str = ""
+    ref: str | None = None  # where the remote has its commit, unless that is one that it was given
     declined: bool = False  # the worker could not do it, for the reason in the attempt's error, and another may
 
 

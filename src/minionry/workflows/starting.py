@@ -82,7 +82,8 @@ def _in_repository(workspaces: Workspaces, place: Place, wishes: Wishes, setting
     if wishes.offers:
         git, setting.remote = place.git.at(place.checkout), place.config.remote
         setting.address = travel.address_of(git, setting.remote)
-        travel.Remote(git, setting.remote, place.repository().common_directory).refs(REFS)
+        remote = travel.Remote(git, setting.remote, place.repository().common_directory)
+        remote.require_right_to_push(start.commit, f"{REFS}/trial")
     if not wishes.at_top and place.directory != place.top:
         setting.folder = str(place.directory.relative_to(place.top))
         if not place.git.succeeds("cat-file", "-e", f"{setting.base}:{setting.folder}"):

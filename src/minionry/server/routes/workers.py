@@ -14,7 +14,7 @@ router = APIRouter(prefix="/api/workers", tags=["workers"])
 
 @router.get("")
 def list_workers(app: Services) -> list[Worker]:
-    return app.hosts.roster().all() if app.hosts.shared else []
+    return app.hosts.workers()
 
 
 @router.get("/{name}")
