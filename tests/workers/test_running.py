@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import stand_in_agent
 from tests.support.machine import eventually, need
-from tests.support.model_server import ModelServer, Run, Say, Write
+from tests.support.model_server import ModelServer, Run, Say
 from tests.support.postgres import PASSWORD
 from tests.workers.support import Team, on_origin
 from tests.workflows.support import events, files, lines, run, saved, shell, start, task, until, verdict, wait
@@ -160,10 +160,10 @@ def test_an_approval_is_answered_at_the_daemon_and_remembered_for_all_workers(re
 
 
 def test_a_workers_key_stays_out_of_the_database_when_its_agent_shows_it(team, repo, model):
-    model.when("show the key", Write("notes", KEY), Say(f"It is {KEY}"))
+    model.when("show the key", Run(f"echo {KEY}"), Say(f"It is {KEY}"))
     execution = start(repo, [shell("a", "show the key", agent="local")], "--distributed", "--permissions", "ask")
     [waiting] = eventually(lambda: [each for each in repo.json("minion", "list") if each["approvals"]])
-    assert "[hidden" in waiting["approvals"][0]["input"] and not waiting["approvals"][0]["can_remember"]
+    assert "[hidden" in waiting["approvals"][0]["command"] and not waiting["approvals"][0]["can_remember"]
     repo.ok("minion", "deny", waiting["name"])
     wait(repo, execution)
     assert KEY not in team.postgres.dump(team.database)

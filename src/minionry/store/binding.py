@@ -88,8 +88,8 @@ def is_owned(store: Store, home: Home) -> bool:
         if owner.id != identity(home):
             message = f"the database {store.name} belongs to the daemon of {owner.place}"
             hint = (
-                "to reach that daemon, set MINIONRY_URL and MINIONRY_TOKEN; to work for it: minionry worker --name NAME; "
-                "to work alone, unset MINIONRY_DATABASE_URL"
+                "to reach that daemon, set MINIONRY_URL and MINIONRY_TOKEN; "
+                "to work for it: minionry worker --name NAME; to work alone, unset MINIONRY_DATABASE_URL"
             )
             raise MinionryError(message, hint)
         return True

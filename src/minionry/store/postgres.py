@@ -139,10 +139,10 @@ class PostgresStore(Store):
             yield connection
 
     @contextmanager
-    def _explained(self, *kinds: type[exc.DBAPIError]) -> Iterator[None]:
+    def _explained(self, kind: type[exc.DBAPIError] = exc.InternalError) -> Iterator[None]:
         try:
             yield
-        except (exc.OperationalError, exc.InternalError, *kinds) as error:
+        except (exc.OperationalError, kind) as error:
             message = f"the database {self.name} refuses: {str(error.orig).splitlines()[0]}"
             hint = "check that its disk has room, that it is not read-only, and that this user owns the database"
             raise MinionryError(message, hint, Fault.NO_SPACE) from error
