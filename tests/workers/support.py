@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+from contextlib import ExitStack
 
 from tests.support import stand_in_agent
 from tests.support.machine import eventually
@@ -70,11 +71,9 @@ class Team:
         eventually(lambda: self.states().items() >= states.items(), 60)
 
     def close(self):
-        try:
-            for host in self.hosts.values():
-                host.close()
-        finally:
-            self.owner.close()
+        with ExitStack() as closing:
+            for user in (self.owner, *self.hosts.values()):
+                closing.callback(user.close)
 
 
 def on_origin(repo):

@@ -3,16 +3,19 @@
 import os
 import re
 import shutil
+import stat
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from minionry.files import delete_folder, signature
+from minionry.files import delete_folder, signature, signature_of
 from minionry.git import changes, worktrees
 from minionry.git.run import NO_HOOKS, Git, nul_ended
 
 _MOST_DETAILED_FILES, _MOST_HUNKS, _MOST_HUNK_CHARACTERS, _MOST_FILE_BYTES = 20, 10, 2000, 5_000_000
 _DISTRUSTED_SECONDS = 1.0
+_FIELDS = {"1": 8, "u": 10, "?": 1}  # before the path, in each kind of line of `git status`
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,24 @@ def present_state(
     with changes.private_index(git, index_folder or git_directory) as private:
         stage(private, except_for)
         return changes.write_tree(private), parents
+
+
+def glance(git: Git, git_directory: Path, index_folder: Path) -> object | None:
+    """A value that stays the same only while `present_state` does, for a quarter of its cost. None if there is none."""
+    private = git.with_variables(GIT_INDEX_FILE=str(index_folder / "index"))
+    options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "--untracked-files=all")
+    entries = private.fields("-c", "core.fsmonitor=false", "status", *options, "--ignore-submodules=dirty")
+    files = [git_directory / "MERGE_HEAD", git_directory / "index"]
+    files += [git.directory / each.split(" ", _FIELDS[each[0]])[-1] for each in entries if each[0] in _FIELDS]
+    found = []
+    for file in files:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found.append((file, file.lstat()))
+    # A folder is another repository. A file this new could change again, and keep its time.
+    recently = time.time() - 2 * _DISTRUSTED_SECONDS
+    if any(stat.S_ISDIR(status.st_mode) or status.st_ctime > recently for _, status in found):
+        return None
+    return entries, [(file, signature_of(status)) for file, status in found]
 
 
 def merge_bases(git: Git, one: str, other: str) -> list[str]:

@@ -61,6 +61,9 @@ class Survey:
         self._variables: dict[str, str] = {}
         self._sweeps = 0
         self._views: dict[str, View] = {}
+        self._glances: dict[str, object] = {}  # at the sites in which nothing ran, before their views were made
+        self._paired: dict[str, View] = {}
+        self._met: dict[str, set[str]] = {}  # whom each of those views could meet
         self._clashes: dict[tuple[str, str], Clash | None] = {}
         self._bases: Callable[[str, str], list[str]] = lru_cache(100_000)(self._find_bases)
         self._footprint: Callable[[str, str], Footprint] = lru_cache(10_000)(self._find_footprint)
@@ -72,6 +75,7 @@ class Survey:
             self._prepare_scratch()
             for identity in self._views.keys() - {site.id for site in sites}:
                 delete_folder(self._scratch / _INDEXES / identity)
+                self._glances.pop(identity, None)
         targets = repository.branches(self._git, *{site.target for site in sites})
         unreadable = {}
 
@@ -89,11 +93,8 @@ class Survey:
             seen = [site for site in sites if site.id in self._views]
             active = [site for site in seen if self._views[site.id].has_work or site.minions or site.is_running]
             pairs: list[tuple[Site, Site | None]] = [(site, None) for site in active]
-            pairs = [
-                pair
-                for pair in (*pairs, *combinations(active, 2))
-                if self._could_meet(*pair) or self._unresolved(*pair)
-            ]
+            pairs = [pair for pair in pairs if self._could_meet(*pair) or self._unresolved(*pair)]
+            pairs += self._that_meet(active)
             self._clashes = dict(threads.map(lambda pair: self._try(*pair), pairs))
         conflicts = [self._conflict(*pair, clash) for pair in pairs if (clash := self._clash(*pair))]
         trees = {identity: view.tree for identity, view in self._views.items()}
@@ -132,15 +133,7 @@ class Survey:
     def _view(self, site: Site, changed: bool, tip: str | None) -> View:
         view = before = self._views.get(site.id)
         if view is None or changed:
-            git = site.git(self._workspaces).with_variables(**self._variables)
-            unwanted = leftovers(self._workspaces.home.root, site.path, site.git_directory)
-            index = trials.refreshed_index(git, site.git_directory, self._scratch / _INDEXES / site.id)
-            tree, parents = trials.present_state(git, site.git_directory, unwanted, index)
-            if view is None or (view.tree, view.parents) != (tree, parents):
-                view = View(tree, parents, git.commit_privately(tree, list(parents), site.id))
-            files = advancing.unresolved(git, site.git_directory) if parents[1:] else []
-            if (unresolved := tuple(map(trials.printable, files))) != view.unresolved:
-                view = replace(view, unresolved=unresolved)
+            view = self._of_files(site, view)
         if tip and tip not in view.parents:
             tip = self._stand_in(site.id, site.branch, tip, view.parents[0])
         if view is before and view.tip == tip:
@@ -153,6 +146,39 @@ class Survey:
         own = trials.own_commits(self._git, view.parents, tip) if view.parents != (fork,) else frozenset()
         has_work = fork is None or bool(self._footprint(fork, view.tree).paths)
         return replace(view, tip=tip, fork=fork, own_commits=own, has_work=has_work)
+
+    def _of_files(self, site: Site, view: View | None) -> View:
+        """The view itself, if the files are as they were."""
+        git = site.git(self._workspaces).with_variables(**self._variables)
+        index = trials.refreshed_index(git, site.git_directory, self._scratch / _INDEXES / site.id)
+        known, glance = self._glances.pop(site.id, None), None
+        if view and not site.is_running:
+            glance = trials.glance(git, site.git_directory, index)
+        if view is None or glance is None or glance != known:
+            unwanted = leftovers(self._workspaces.home.root, site.path, site.git_directory)
+            tree, parents = trials.present_state(git, site.git_directory, unwanted, index)
+            if view is None or (view.tree, view.parents) != (tree, parents):
+                view = View(tree, parents, git.commit_privately(tree, list(parents), site.id))
+                glance = None  # the change may have come after it
+            files = advancing.unresolved(git, site.git_directory) if parents[1:] else []
+            if (unresolved := tuple(map(trials.printable, files))) != view.unresolved:
+                view = replace(view, unresolved=unresolved)
+        self._glances[site.id] = glance
+        return view
+
+    def _that_meet(self, sites: list[Site]) -> list[tuple[Site, Site]]:
+        """Among hundreds, one save must not cost a look at every pair."""
+        same = {site.id for site in sites if self._paired.get(site.id) is self._views[site.id]}
+        found = [
+            (one, other)
+            for one, other in combinations(sites, 2)
+            if (other.id in self._met[one.id] if one.id in same and other.id in same else self._could_meet(one, other))
+        ]
+        self._paired, self._met = {site.id: self._views[site.id] for site in sites}, {site.id: set() for site in sites}
+        for one, other in found:
+            self._met[one.id].add(other.id)
+            self._met[other.id].add(one.id)
+        return found
 
     def _could_meet(self, site: Site, other: Site | None) -> bool:
         """No other site means the target."""

@@ -60,14 +60,16 @@ export default function MinionPage({ project, id, tab }: { project: Project; id:
               <Dock project={project} minion={minion} />
             </>
           ),
-          ...(!minion.host && {Changes: (
-            <Changes
-              of={minion.state === "archived" && workspace ? workspace.id : id}
-              watched={[id, workspace?.id]}
-              reader={minion}
-            />
-          ),
-          Checkpoints: <Checkpoints of={id} />}),
+          ...(!minion.host && {
+            Changes: (
+              <Changes
+                of={minion.state === "archived" && workspace ? workspace.id : id}
+                watched={[id, workspace?.id]}
+                reader={minion}
+              />
+            ),
+            Checkpoints: <Checkpoints of={id} />,
+          }),
         }}
       />
     </Page>
@@ -90,7 +92,11 @@ function Dock({ project, minion }: { project: Project; minion: Minion }) {
           </div>
         </div>
       )}
-      {minion.host ? <p className="muted">It runs a task on the worker {minion.host}.</p> : <Composer minion={minion} />}
+      {minion.host ? (
+        <p className="muted">It runs a task on the worker {minion.host}.</p>
+      ) : (
+        <Composer minion={minion} />
+      )}
     </div>
   );
 }

@@ -157,7 +157,11 @@ function Settings({ editor, notes }: { editor: Editor; notes: string[] }) {
       </Field>
       <Field label="Run on workers" help="The tasks' code travels through the project's git remote.">
         {(control) => (
-          <Switch {...control} checked={options.distributed ?? false} onCheckedChange={(distributed) => set({ distributed })} />
+          <Switch
+            {...control}
+            checked={options.distributed ?? false}
+            onCheckedChange={(distributed) => set({ distributed })}
+          />
         )}
       </Field>
       {notes.map((note) => (
