@@ -97,6 +97,8 @@ def commands(day: Day, n: int) -> None:
     day.rest()
     for line in ("workspace list", *(f"workspace {verb} | w{n}" for verb in ("path", "diff", "sync")), "conflicts"):
         day.command(line)
+    day.command("conflicts --check")
+    day.command(f"cd | w{n}")
     day.command(f"workspace remove | w{n} --force")
     day.rest()
     day.command("trash list")
@@ -150,6 +152,10 @@ def commands(day: Day, n: int) -> None:
     day.command(f"workflow deliverables | {execution} --to ../out{n}")
     for verb in ("show", "wait", "cancel", "delete"):
         day.command(f"workflow {verb} | {execution}")
+    file.write_text(json.dumps({"tasks": [{"id": "a", "agent": "shell", "prompt": "false", "maxRetries": 1}]}))
+    execution = day.scratch.minionry(day.project, "workflow", "run", str(file), "--detach")["executionId"]
+    day.http.get(f"/api/execution-stream/{execution}")
+    day.command(f"workflow retry | {execution}")
 
 
 def routes(day: Day, n: int) -> None:
