@@ -7,7 +7,7 @@ import subprocess
 from hypothesis import given, strategies
 
 from minionry.home import Home
-from minionry.sandbox.masking import Mask, Stream
+from minionry.masking import Mask, Stream
 from tests.support import stand_in_agent
 from tests.support.machine import eventually
 from tests.support.user import FILES, write

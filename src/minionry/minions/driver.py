@@ -10,6 +10,7 @@ from minionry.agents import catalog
 from minionry.agents.protocol import Agent, Launch, Outcome, Reply, Team, Text, ToolCall, ToolStatus
 from minionry.agents.turn import MAX_REPLY_CHARACTERS
 from minionry.errors import MinionryError
+from minionry.masking import Mask, Stream, nearby_files
 from minionry.minions import images, offers, permissions, surroundings
 from minionry.minions.approvals import Approvals
 from minionry.minions.ledger import Ledger
@@ -17,7 +18,6 @@ from minionry.minions.records import Approval, Minion, State, Turn
 from minionry.minions.surroundings import Surroundings
 from minionry.minions.transcript import Transcript
 from minionry.processes import Environment, ProcessTree
-from minionry.sandbox.masking import Mask, Stream, nearby_files
 from minionry.store.children import Children
 from minionry.store.database import Store
 from minionry.workspaces.commands import included_files

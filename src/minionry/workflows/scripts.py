@@ -14,8 +14,8 @@ from typing import Any
 from minionry.agents.turn import MAX_REPLY_CHARACTERS
 from minionry.errors import Fault, MinionryError
 from minionry.git.run import Git
+from minionry.masking import Mask
 from minionry.processes import Environment
-from minionry.sandbox.masking import Mask
 from minionry.workflows import turns
 from minionry.workflows.context import Context
 from minionry.workflows.format import Lambda, Task, Workflow

@@ -15,8 +15,8 @@ from minionry.config import user_config
 from minionry.git import repository, worktrees
 from minionry.git.run import Git
 from minionry.home import Home
+from minionry.masking import Mask
 from minionry.processes import LOW_PRIORITY, TAG, Environment, ProcessTree, tagged
-from minionry.sandbox.masking import Mask
 from minionry.store.children import Children
 from minionry.workspaces.records import Tree
 
