@@ -9,7 +9,8 @@ from contextlib import ExitStack
 
 from minionry.agents.child import Child, describe_exit
 from minionry.agents.protocol import Image, Launch, Outcome, Reply
-from minionry.agents.turn import ReplyText, run_until
+from minionry.agents.turn import ReplyText
+from minionry.background import run_until
 from minionry.errors import MinionryError
 from minionry.processes import Environment
 

@@ -1,9 +1,6 @@
-"""What the turns of every agent share: a reply of bounded size, and being cancelled from outside."""
+"""What the turns of every agent share: a reply of bounded size, and the signs of a prompt that is too long."""
 
-import asyncio
 import re
-from collections.abc import Coroutine
-from typing import Any
 
 from minionry.agents.protocol import Launch, Text
 
@@ -41,16 +38,3 @@ class ReplyText:
             self._pieces.append(end)
             await self._on_update(Text(end))
         return "".join(self._pieces)
-
-
-async def run_until(stop: asyncio.Event, work: Coroutine[Any, Any, object]) -> None:
-    """Run `work`, and cancel it if `stop` is set first."""
-    working, stopping = asyncio.create_task(work), asyncio.create_task(stop.wait())
-    try:
-        await asyncio.wait((working, stopping), return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        stopping.cancel()
-        working.cancel()
-        await asyncio.wait((working,))
-    if not working.cancelled():
-        working.result()

@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from minionry.agents import catalog
 from minionry.agents.protocol import Outcome, Reply, Text, ToolCall, ToolStatus
 from minionry.app.services import App
+from minionry.background import TaskSet
 from minionry.errors import Fault, MinionryError
 from minionry.git.run import Git
 from minionry.minions import budgets
@@ -24,6 +25,7 @@ from minionry.workspaces.projects import Place
 from minionry.workspaces.trees import explained
 
 _NO_TOOLS = "You have no tools in this conversation. Answer from what you know and from what it holds."
+_CLOSING = TaskSet()
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,7 @@ class Chat:
 
     def close(self) -> None:
         """Cancel the turn if it still runs, and archive the minion with its transcript."""
-        self._closing = self._closing or asyncio.create_task(self._close())
-        _CLOSING.add(self._closing)
-        self._closing.add_done_callback(_CLOSING.discard)
+        self._closing = self._closing or _CLOSING.start(self._close())
 
     async def _close(self) -> None:
         with suppress(OSError):
@@ -139,9 +139,6 @@ class Chat:
     def _short(self, path: Path) -> str:
         directory = self.minion.working_directory
         return str(path.relative_to(directory) if path.is_relative_to(directory) else path)
-
-
-_CLOSING: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
 
 
 def _prepare(app: App, request: Request) -> tuple[Place, Traits, bool]:

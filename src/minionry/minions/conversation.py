@@ -6,11 +6,11 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from minionry.agents import catalog
 from minionry.agents.protocol import Outcome, Reply
-from minionry.agents.turn import run_until
+from minionry.background import TaskSet, run_until
 from minionry.errors import MinionryError
 from minionry.minions import budgets
 from minionry.minions.driver import Driver, Manner
@@ -47,7 +47,7 @@ class Conversation:
         self.reported_to: set[str] = set()  # by a comm of its own, in the present turn
         self.on_hold: Callable[[str], None] | None = None  # for a caller that cannot wait until it is resumed
         self.knocked = asyncio.Event()  # set when a comm arrives
-        self._errands: set[asyncio.Task[Any]] = set()
+        self._errands = TaskSet()
         self._minions = minions
         self._ledger = minions.ledger
         self._queue: deque[tuple[Turn, Environment | None]] = deque()
@@ -108,9 +108,7 @@ class Conversation:
 
     def run_errand(self, work: Coroutine[object, None, _Result]) -> asyncio.Task[_Result]:
         """Work on the minion's behalf that may outlast its turn. Stopping the minion cancels it."""
-        errand = asyncio.create_task(work)
-        self._errands.add(errand)
-        errand.add_done_callback(self._errands.discard)
+        errand = self._errands.start(work)
         errand.add_done_callback(lambda _: self._minions.reports.follow_up(self))
         return errand
 

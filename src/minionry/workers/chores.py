@@ -1,9 +1,9 @@
 """Work in the background, whose failure nobody is waiting to hear of."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable
 
+from minionry.background import TaskSet
 from minionry.errors import MinionryError
 
 _log = logging.getLogger(__name__)
@@ -23,12 +23,11 @@ async def logging_failure(work: Awaitable[object]) -> bool:
 
 class Chores:
     def __init__(self) -> None:
-        self._running: set[asyncio.Task[bool]] = set()
+        self._running = TaskSet()
 
     def add(self, *works: Awaitable[object]) -> None:
         for work in works:
-            self._running.add(task := asyncio.create_task(logging_failure(work)))
-            task.add_done_callback(self._running.discard)
+            self._running.start(logging_failure(work))
 
     def cancel(self) -> None:
         for task in self._running:

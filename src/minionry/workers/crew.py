@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from minionry.agents import catalog
-from minionry.agents.turn import run_until
+from minionry.background import run_until
 from minionry.config import project_config
 from minionry.errors import MinionryError
 from minionry.git.travel import Remote

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from minionry.agents.turn import run_until
+from minionry.background import run_until
 from minionry.errors import MinionryError
 from minionry.git.travel import Rejected
 

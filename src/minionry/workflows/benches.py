@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from functools import cached_property
 
+from minionry.background import TaskSet
 from minionry.config import project_config
 from minionry.errors import MinionryError
 from minionry.git import changes, repository
@@ -32,7 +33,7 @@ class Benches:
         self._held: dict[int, Bench] = {}  # by task, between its attempts
         self._making = self._waiting = 0
         self._freed = asyncio.Event()
-        self._leaving: set[asyncio.Task[None]] = set()
+        self._leaving = TaskSet()
         for workspace in self._workspaces.registry.all(self._execution.project):
             if workspace.name.startswith(self._stem):  # a dead daemon's
                 self._retire(workspace, is_sealed=False)
@@ -136,9 +137,7 @@ class Benches:
         return Bench(workspace, git, tree.prepared, execution.refs)
 
     def _retire(self, workspace: Workspace, is_sealed: bool) -> None:
-        leaving = asyncio.create_task(self._remove(workspace, is_sealed))
-        self._leaving.add(leaving)
-        leaving.add_done_callback(self._leaving.discard)
+        self._leaving.start(self._remove(workspace, is_sealed))
 
     async def _remove(self, workspace: Workspace, is_sealed: bool) -> None:
         await self._context.unless_closing()

@@ -3,13 +3,13 @@
 import asyncio
 import importlib
 import os
-from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from sqlalchemy import Engine
 
+from minionry.background import TaskSet
 from minionry.errors import MinionryError
 from minionry.files import delete_folder
 from minionry.git import repository
@@ -36,7 +36,7 @@ class Runner:
         self.services = services
         self._runs: dict[str, asyncio.Task[Run]] = {}
         self._launching: asyncio.Task[None] | None = None
-        self._chores: set[asyncio.Task[None]] = set()
+        self._seeing_through = TaskSet()
         self._admitting = asyncio.Lock()
         for execution in self.journal.running():
             self._take_up(execution, None)
@@ -102,11 +102,7 @@ class Runner:
 
     def _take_up(self, execution: Execution, environment: Environment | None, workflow: Workflow | None = None) -> None:
         self._runs[execution.id] = loading = asyncio.create_task(self._load(execution, environment, workflow))
-        self._in_background(self._see_through(execution, loading))
-
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        self._chores.add(chore := asyncio.create_task(work))
-        chore.add_done_callback(self._chores.discard)
+        self._seeing_through.start(self._see_through(execution, loading))
 
     async def _load(self, execution: Execution, environment: Environment | None, workflow: Workflow | None) -> Run:
         def read() -> tuple[Workflow, Graph, list[TaskState]]:

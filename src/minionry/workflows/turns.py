@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from minionry.agents.protocol import Outcome, Reply, Text, ToolCall
-from minionry.agents.turn import run_until
+from minionry.background import run_until
 from minionry.errors import MinionryError, count
 from minionry.git.run import Git
 from minionry.home import Home

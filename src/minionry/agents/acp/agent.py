@@ -15,7 +15,8 @@ from minionry.agents.acp.session import can_reopen, open_session
 from minionry.agents.child import Child, require_directory
 from minionry.agents.protocol import Image, Launch, Option, Outcome, Reply, Usage
 from minionry.agents.recipes import Recipe, locate, login_hint
-from minionry.agents.turn import OVERFLOW, run_until
+from minionry.agents.turn import OVERFLOW
+from minionry.background import run_until
 from minionry.errors import MinionryError
 from minionry.processes import Environment
 

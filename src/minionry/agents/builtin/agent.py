@@ -21,7 +21,8 @@ from minionry.agents.builtin.models import model_for
 from minionry.agents.builtin.workbench import Workbench
 from minionry.agents.child import require_directory
 from minionry.agents.protocol import Image, Launch, Outcome, Reply, ToolStatus
-from minionry.agents.turn import ReplyText, run_until
+from minionry.agents.turn import ReplyText
+from minionry.background import run_until
 from minionry.config import AgentConfig, UserConfig
 from minionry.errors import MinionryError, count
 from minionry.sandbox import without_model_keys
