@@ -21,6 +21,7 @@ from minionry.minions.driver import Manner
 from minionry.minions.records import Origin
 from minionry.minions.service import Traits
 from minionry.minions.surroundings import usable_directory
+from minionry.store.retrying import until_stored
 from minionry.workspaces.projects import Place
 from minionry.workspaces.trees import explained
 
@@ -94,12 +95,7 @@ class Chat:
 
     async def _close(self) -> None:
         with suppress(OSError):
-            while True:
-                try:
-                    await self._app.minions.archive(self._conversation)
-                    break
-                except MinionryError:  # a full disk
-                    await asyncio.sleep(2)
+            await until_stored(f"the end of {self.minion.name}", lambda: self._app.minions.archive(self._conversation))
             if self._scratch:
                 await asyncio.to_thread(self.minion.working_directory.rmdir)  # only if the agent left nothing
 

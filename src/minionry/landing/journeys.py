@@ -23,6 +23,7 @@ from minionry.minions.conversation import Conversation
 from minionry.minions.records import MINIONRY, CommType, Draft, State
 from minionry.minions.service import Minions
 from minionry.store.database import Store
+from minionry.store.retrying import until_stored
 from minionry.workspaces.records import Workspace
 
 _log = logging.getLogger(__name__)
@@ -245,13 +246,8 @@ class Journeys:
         return self._minions.post.draft(project, MINIONRY, to, text, kind, summary=summary)
 
     async def _save(self, ticket: Ticket, telling: Draft | None = None) -> None:
-        while True:
-            try:
-                comm = await asyncio.to_thread(self.book.save, ticket, telling=telling)
-                break
-            except MinionryError as error:  # a full disk: it waits in memory until there is room
-                _log.warning("cannot record landing %s yet: %s", ticket.id, error.message)
-                await asyncio.sleep(2)
+        write = partial(asyncio.to_thread, self.book.save, ticket, telling=telling)
+        comm = await until_stored(f"landing {ticket.id}", write)
         self._open[ticket.id] = ticket
         if comm:
             self._minions.post.announce(comm)

@@ -17,6 +17,7 @@ from minionry.minions.driver import Driver, Manner
 from minionry.minions.ledger import Begun
 from minionry.minions.records import USER, Comm, CommState, Draft, Minion, State, Turn, TurnState
 from minionry.processes import Environment
+from minionry.store.retrying import until_stored
 
 if TYPE_CHECKING:
     from minionry.minions.service import Minions
@@ -315,18 +316,15 @@ class Conversation:
         minion, failed = self.minion, reply.outcome is Outcome.FAILED
         minion.error, self._most_comms = reply.error if failed else None, None
         reports = self._minions.reports.due(self, reply, self._stopping)
-        while True:
-            try:
-                await self.driver.transcript.flush()
-                settled = State.STOPPED if self._stopping else State.FAILED if failed else State.IDLE
-                minion.state = State.WORKING if (self._queue or self._has_mail) and not self._stopping else settled
-                await asyncio.to_thread(self._ledger.end, minion, turn, reply, handed, reports)
-                break
-            except MinionryError as error:  # a full disk: the result waits in memory until there is room
-                _log.warning("cannot record turn %d yet: %s", turn.id, error.message)
-                if self._stopping:
-                    break
-                await asyncio.sleep(2)
+
+        async def write() -> None:
+            await self.driver.transcript.flush()
+            settled = State.STOPPED if self._stopping else State.FAILED if failed else State.IDLE
+            minion.state = State.WORKING if (self._queue or self._has_mail) and not self._stopping else settled
+            await asyncio.to_thread(self._ledger.end, minion, turn, reply, handed, reports)
+
+        with suppress(MinionryError):
+            await until_stored(f"turn {turn.id}", write, give_up=lambda: self._stopping)
         if (answer := self._answers.pop(turn.id, None)) and not answer.done():
             answer.set_result(reply)
         for report in reports:

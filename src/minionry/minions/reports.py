@@ -1,19 +1,18 @@
 """Telling those who gave a minion its task how it ended. Lives on the event loop."""
 
 import asyncio
-import logging
+from functools import partial
 from typing import TYPE_CHECKING
 
 from minionry.agents import catalog
 from minionry.agents.protocol import Outcome, Reply
-from minionry.errors import MinionryError
 from minionry.minions.conversation import Conversation
 from minionry.minions.records import USER, CommType, Draft, State, TurnState
+from minionry.store.retrying import until_stored
 
 if TYPE_CHECKING:
     from minionry.minions.service import Minions
 
-_log = logging.getLogger(__name__)
 _REPORTED_CHARACTERS = 8000
 
 
@@ -39,15 +38,8 @@ class Reports:
     async def send(self, worker: Conversation, reply: Reply, stopped: bool) -> None:
         """For a task that ends between the minion's turns."""
         drafts = self.due(worker, reply, stopped)
-        while True:
-            try:
-                await asyncio.to_thread(self._minions.ledger.report, worker.minion, drafts)
-                break
-            except MinionryError as error:  # a full disk
-                if stopped:
-                    raise
-                _log.warning("cannot record the report of minion %s yet: %s", worker.minion.id, error.message)
-                await asyncio.sleep(2)
+        write = partial(asyncio.to_thread, self._minions.ledger.report, worker.minion, drafts)
+        await until_stored(f"the report of minion {worker.minion.id}", write, give_up=lambda: stopped)
         for draft in drafts:
             self._minions.post.announce(draft)
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ from minionry.git.run import Git
 from minionry.minions.service import Minions
 from minionry.processes import Environment
 from minionry.store.database import Store
+from minionry.store.retrying import until_stored
 from minionry.workflows.journal import Entry, Journal
 from minionry.workflows.listeners import Listeners
 from minionry.workflows.records import Done, Execution, Job
@@ -114,14 +116,13 @@ class Context:
         return stored
 
     async def _write(self) -> None:
-        while batch := self._unwritten[:]:
+        async def store(entries: list[Entry]) -> None:
             await self.unless_closing()
+            await asyncio.to_thread(self.services.journal.record, self.execution, entries)
+
+        while batch := self._unwritten[:]:
             try:
-                await asyncio.to_thread(self.services.journal.record, self.execution, [entry for entry, _ in batch])
-            except MinionryError as error:  # a full disk: the result waits in memory until there is room
-                _log.warning("cannot record execution %s yet: %s", self.execution.id, error.message)
-                await asyncio.sleep(2)
-                continue
+                await until_stored(f"execution {self.execution.id}", partial(store, [entry for entry, _ in batch]))
             except Exception as error:
                 for _, stored in batch:
                     stored.set_exception(error)
