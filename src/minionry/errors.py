@@ -29,6 +29,11 @@ class SetupFailed(MinionryError):
     """The project's own setup command failed, which says something about the commit and nothing about Minionry."""
 
 
+def there_are(names: list[str]) -> str:
+    """What a project has, for an error about a name that is not among them."""
+    return f"there are: {', '.join(names[:8])}{' and more' * (len(names) > 8)}" if names else "it has none"
+
+
 def count(number: int, noun: str) -> str:
     """`3 files`, or `1 file`."""
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -55,6 +55,7 @@ COMMON = (
 )
 NAME = argument("name", metavar="NAME", help="a name or an id")
 EVERYWHERE = flag("--all", "in every project")
+PERMISSIONS = argument("--permissions", choices=("ask", "edits", "all"), help="what needs no approval")
 STARTING = (
     argument("--from", dest="revision", metavar="REF", help="start from this branch, tag or commit (default: HEAD)"),
     argument("--onto", metavar="BRANCH", help="the branch to land on (default: the one checked out)"),
@@ -64,7 +65,7 @@ TRAITS = (
     argument("--agent", metavar="A", help="claude, codex, gemini, opencode, qwen, shell, or one of your config.toml"),
     argument("--model", metavar="M", help="one of the agent's models"),
     argument("--mode", metavar="M", help="one of the agent's own modes, such as plan"),
-    argument("--permissions", choices=("ask", "edits", "all"), help="what needs no approval"),
+    PERMISSIONS,
     argument("--role", default="", metavar="TEXT", help="a role's name (minionry roles), or instructions"),
     argument(
         "--capability", dest="capabilities", action="append", default=[], metavar="WORD", help="what it is good at"
@@ -74,6 +75,10 @@ TRAITS = (
 
 def starting(args: Namespace) -> dict[str, Any]:
     return {"from": args.revision, "onto": args.onto, "with_changes": args.with_changes}
+
+
+def starting_in_words(args: Namespace) -> str:
+    return args.revision or f"HEAD{', with your uncommitted changes' * args.with_changes}"
 
 
 def traits(args: Namespace) -> dict[str, Any]:

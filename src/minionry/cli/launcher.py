@@ -28,11 +28,9 @@ def signal_daemon(home: Home) -> bool:
     """Stop a daemon that cannot be asked to, since its token or its address is gone. False if there is none."""
     import psutil
 
-    lock = os.path.join(home.root, "daemon.lock")
-
     def has_lock(process: psutil.Process) -> bool:
         with suppress(psutil.Error, OSError):
-            return "minionry" in " ".join(process.cmdline()) and any(f.path == lock for f in process.open_files())
+            return "minionry" in " ".join(process.cmdline()) and any(f.path == home.lock for f in process.open_files())
         return False
 
     daemons = list(filter(has_lock, psutil.process_iter()))

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 from minionry.agents import catalog
 from minionry.agents.protocol import Team
 from minionry.config import Permissions, Text, UserConfig
-from minionry.errors import Fault, MinionryError
+from minionry.errors import Fault, MinionryError, there_are
 from minionry.minions import roles
 from minionry.minions.approvals import Approvals
 from minionry.minions.conversation import Conversation
@@ -127,8 +127,7 @@ class Minions:
             return conversation
         if archived := await asyncio.to_thread(self.ledger.archived, project, name):
             return Conversation(archived, self)
-        known = sorted(self.names(project or ""))
-        there = f"there are: {', '.join(known[:8])}{' and more' * (len(known) > 8)}" if known else "it has none"
+        there = there_are(sorted(self.names(project or "")))
         raise MinionryError(f'this project has no minion "{name}" ({there})', "minionry minion list", Fault.NOT_FOUND)
 
     def require_free(self, project: str, name: str) -> None:

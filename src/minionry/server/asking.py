@@ -1,4 +1,4 @@
-"""What most requests have in common: the services, the project and the environment."""
+"""What most requests have in common: the services, the project, the environment, and a client that may leave."""
 
 import asyncio
 import os
@@ -69,6 +69,11 @@ class InProject(Asking):
 
     def place(self, app: App) -> Place:
         return app.projects.open(self.project, self.env)
+
+
+def disconnection(request: Request) -> asyncio.Future[Any]:
+    """Done once the client has gone. The body must have been read, so that nothing else is left to receive."""
+    return asyncio.ensure_future(request.receive())
 
 
 async def _app(request: Request) -> App:

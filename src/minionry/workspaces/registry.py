@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from minionry.errors import Fault, MinionryError
+from minionry.errors import Fault, MinionryError, there_are
 from minionry.store import tables
 from minionry.store.database import Store
 from minionry.workspaces import ports
@@ -40,8 +40,7 @@ class Registry:
     def get(self, project: str | None, name: str) -> Workspace:
         if workspace := self.find(project, name):
             return workspace
-        known = [workspace.name for workspace in self.all(project or "")]
-        there = f"there are: {', '.join(known[:8])}{' and more' * (len(known) > 8)}" if known else "it has none"
+        there = there_are([workspace.name for workspace in self.all(project or "")])
         message = f'this project has no workspace "{name}" ({there})'
         raise MinionryError(message, "minionry workspace list   (removed ones: minionry trash list)", Fault.NOT_FOUND)
 

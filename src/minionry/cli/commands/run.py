@@ -11,7 +11,18 @@ from typing import Any
 
 from minionry.cli import diffs, landings, output
 from minionry.cli.client import Client
-from minionry.cli.command import STARTING, TRAITS, Result, UsageError, argument, command, flag, starting, traits
+from minionry.cli.command import (
+    STARTING,
+    TRAITS,
+    Result,
+    UsageError,
+    argument,
+    command,
+    flag,
+    starting,
+    starting_in_words,
+    traits,
+)
 from minionry.cli.following import Event, Follower, prompt_text
 from minionry.errors import MinionryError, count
 
@@ -111,7 +122,7 @@ def _interruptions_held() -> Iterator[list[int]]:
 
 def _announce(args: Namespace, running: list[Job], notes: list[str]) -> None:
     first = running[0]
-    origin = args.revision or f"HEAD{', with your uncommitted changes' * args.with_changes}"
+    origin = starting_in_words(args)
     who = count(len(running), f"{first['minion']['agent']} minion")
     if not args.json:
         print(output.visible(f"Started {who} from {first['workspace']['base'][:8]} ({origin})."), file=sys.stderr)

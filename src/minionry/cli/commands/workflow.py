@@ -12,7 +12,17 @@ from typing import Any
 
 from minionry.cli import output
 from minionry.cli.client import Client, quoted
-from minionry.cli.command import EVERYWHERE, STARTING, Result, UsageError, argument, command, flag, starting
+from minionry.cli.command import (
+    EVERYWHERE,
+    PERMISSIONS,
+    STARTING,
+    Result,
+    UsageError,
+    argument,
+    command,
+    flag,
+    starting,
+)
 from minionry.cli.following import Follower, prompt_text
 from minionry.errors import MinionryError, count
 
@@ -104,7 +114,7 @@ def plan(args: Namespace, client: Client) -> Result:
     argument("--agent", metavar="A", help="for the tasks that name none; with shell, a prompt is a command"),
     argument("--jobs", type=int, metavar="N", help="how many tasks may run at once (default: 8, or all workers' room)"),
     flag("--distributed", "run the tasks on workers; this pushes their code to the project's remote"),
-    argument("--permissions", choices=("ask", "edits", "all"), help="what needs no approval"),
+    PERMISSIONS,
     *STARTING,
     _DETACH,
 )

@@ -5,7 +5,18 @@ from argparse import Namespace
 
 from minionry.cli import output
 from minionry.cli.client import Client, quoted
-from minionry.cli.command import EVERYWHERE, NAME, STARTING, Result, UsageError, argument, command, flag, starting
+from minionry.cli.command import (
+    EVERYWHERE,
+    NAME,
+    STARTING,
+    Result,
+    UsageError,
+    argument,
+    command,
+    flag,
+    starting,
+    starting_in_words,
+)
 from minionry.errors import count
 
 
@@ -18,7 +29,7 @@ def new(args: Namespace, client: Client) -> Result:
     """make a workspace, and print its path"""
     workspace = client.post("/api/workspaces", name=args.name, **starting(args))
     if not args.json:
-        origin = args.revision or f"HEAD{', with your uncommitted changes' * args.with_changes}"
+        origin = starting_in_words(args)
         made = f"Made {workspace['name']} on the branch {workspace['branch']}, from {workspace['base'][:8]} ({origin})."
         print(output.visible(made), file=sys.stderr)
     return Result(workspace, output.visible(workspace["path"]), workspace["notes"])

@@ -16,7 +16,7 @@ from minionry.app.chatting import Chat, Remark
 from minionry.config import Text as PlainText
 from minionry.errors import Fault, MinionryError
 from minionry.minions.budgets import OverBudgetError
-from minionry.server.asking import Services
+from minionry.server.asking import Services, disconnection
 from minionry.server.guard import openai_error
 from minionry.server.translation import ClientPath, in_prose
 
@@ -117,7 +117,7 @@ async def complete_chat(app: Services, body: Completion, request: Request) -> Re
         chat = await Chat.start(app, body.as_request())
     except OverBudgetError as error:
         return JSONResponse(openai_error(429, error.message, error.hint), 429, _FINAL)
-    listening = asyncio.ensure_future(request.receive())  # the body has been read, so this is the disconnection
+    listening = disconnection(request)
     listening.add_done_callback(lambda _: chat.close())
     head = {"id": f"chatcmpl-{chat.minion.id}", "created": int(time.time()), "model": chat.minion.agent}
     head["working_directory"] = str(chat.minion.working_directory)

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 
 from minionry.config import Text
 from minionry.errors import Fault, MinionryError
-from minionry.server.asking import Asking, InProject, Services
+from minionry.server.asking import Asking, InProject, Services, disconnection
 from minionry.server.routes import executions
 from minionry.server.routes.executions import Given
 from minionry.server.translation import ClientPath
@@ -147,7 +147,7 @@ async def generate_plan(app: Services, body: PlanRequest, request: Request) -> P
     else:
         place = await asyncio.to_thread(starting.scratch_place, app.workspaces, body.env)
     drafting = asyncio.create_task(planning.draft(app.minions, place, body.prompt, body.agent))
-    listening = asyncio.ensure_future(request.receive())  # the body has been read, so this is the disconnection
+    listening = disconnection(request)
     await asyncio.wait((drafting, listening), return_when=asyncio.FIRST_COMPLETED)
     listening.cancel()
     if drafting.cancel():
