@@ -5,12 +5,9 @@ import os
 import shlex
 import sys
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, nullcontext
 from typing import Any
 
-from minionry.cli import output
+from minionry.cli import executions, output
 from minionry.cli.client import Client, quoted
 from minionry.cli.command import (
     EVERYWHERE,
@@ -23,17 +20,13 @@ from minionry.cli.command import (
     flag,
     starting,
 )
-from minionry.cli.following import Follower, prompt_text
+from minionry.cli.following import prompt_text
 from minionry.errors import MinionryError, count
 
 _MOST_BYTES = 10_000_000
-_MOST_ROWS = 40
-_WORTH_A_LINE = ("task-complete", "merge-start", "task-moved")
-_OUTCOMES = {"success": "completed", "failure": "failed"}
 _FILE = argument("file", metavar="FILE", help="a path, or a name from: minionry workflow list")
 _ID = argument("id", metavar="ID", help="an execution's id, from: minionry workflow history")
 _DETACH = flag("--detach", "return once it has started")
-State = dict[str, Any]
 
 
 @command("workflow list")
@@ -125,19 +118,19 @@ def run(args: Namespace, client: Client) -> Result:
     options = {"name": args.file, "agent": args.agent, "jobs": args.jobs, "permissions": args.permissions}
     options["distributed"] = args.distributed
     started = client.post("/api/execute-workflow", **_given(args, client), **options, **starting(args))
-    return _begun(args, client, client.get(f"/api/execution-state/{started['executionId']}"))
+    return executions.begun(args, client, client.get(f"/api/execution-state/{started['executionId']}"))
 
 
 @command("workflow retry", _ID, _DETACH)
 def retry(args: Namespace, client: Client) -> Result:
     """run again the tasks that failed or were skipped"""
-    return _begun(args, client, client.post(f"/api/retry-execution/{quoted(args.id)}", project=None))
+    return executions.begun(args, client, client.post(f"/api/retry-execution/{quoted(args.id)}", project=None))
 
 
 @command("workflow wait", _ID)
 def wait(args: Namespace, client: Client) -> Result:
     """follow an execution to its end; Ctrl-C leaves it running"""
-    return _followed(args, client, client.get(f"/api/execution-state/{quoted(args.id)}"), owns_it=False)
+    return executions.followed(args, client, client.get(f"/api/execution-state/{quoted(args.id)}"), owns_it=False)
 
 
 @command("workflow show", _ID, argument("task", nargs="?", metavar="TASK", help="show this task's attempts and output"))
@@ -145,7 +138,7 @@ def show(args: Namespace, client: Client) -> Result:
     """show where an execution stands"""
     if args.task is None:
         state = client.get(f"/api/execution-state/{quoted(args.id)}")
-        return Result(state, _summary(state), state["notes"])
+        return Result(state, executions.summary(state), state["notes"])
     task = client.get(f"/api/execution-task/{quoted(args.id)}", task=args.task)
     lines = [f"{task['title']}: {task['phase'] or task['state']}"]
     for each in task["attempts"]:
@@ -177,7 +170,7 @@ def history(args: Namespace, client: Client) -> Result:
 def cancel(args: Namespace, client: Client) -> Result:
     """stop an execution; the work that was accepted stays"""
     state = client.post(f"/api/cancel-execution/{quoted(args.id)}", project=None)
-    return Result(state, _summary(state))
+    return Result(state, executions.summary(state))
 
 
 @command("workflow delete", _ID)
@@ -223,92 +216,3 @@ def _given(args: Namespace, client: Client) -> dict[str, str]:
         raise MinionryError(f"{path} is not UTF-8 text", "save it as UTF-8") from error
     except OSError as error:
         raise MinionryError(f"cannot read {path}: {error.strerror}", "minionry workflow list") from error
-
-
-def _begun(args: Namespace, client: Client, state: State) -> Result:
-    name, origin = state["executionId"], f" from {state['base'][:8]}" if state["base"] else ""
-    if not args.json:
-        print(f"Started execution {name}{origin}.", file=sys.stderr)
-    output.notes(state["notes"])
-    if args.detach:
-        return Result(state, f"Follow it: minionry workflow wait {name}")
-    return _followed(args, client, state, owns_it=True)
-
-
-def _followed(args: Namespace, client: Client, state: State, owns_it: bool) -> Result:
-    name, told = state["executionId"], state["notes"] if owns_it else []
-    watcher = _Watcher(client, args, {}, state["after"])
-    try:
-        if state["status"] == "running":
-            watcher.to_the_end(state, args.json)
-    except KeyboardInterrupt:
-        if not owns_it:
-            raise
-        print("\nCancelling. The work that was accepted stays.", file=sys.stderr)
-        client.post(f"/api/cancel-execution/{name}", project=None)
-    state = watcher.state(name)
-    failed = state["status"] != "completed"
-    if failed:
-        reasons = [f"{task['id']}: {output.line(task['error'])}" for task in state["tasks"] if _has_failed(task)][:10]
-        headline = f"execution {name} {'failed' if state['status'] == 'failed' else 'was cancelled'}"
-        output.error("\n  ".join(filter(None, [headline, *reasons, state["error"]])), f"minionry workflow retry {name}")
-    return Result(state, _summary(state), [note for note in state["notes"] if note not in told], failed)
-
-
-def _has_failed(task: dict[str, Any]) -> bool:
-    return bool(task["state"] == "failed")
-
-
-class _Watcher(Follower):
-    """It follows an execution instead of turns, with the same patience for a crash and the same questions."""
-
-    def state(self, name: str) -> State:
-        state: State = self._get(f"/api/execution-state/{name}")
-        return state
-
-    def to_the_end(self, state: State, is_quiet: bool) -> None:
-        with ExitStack() as screen:
-            board = None
-            if sys.stderr.isatty() and not is_quiet:
-                from minionry.cli.workflow_view import TaskBoard
-
-                board = screen.enter_context(TaskBoard(state))
-            for name, data, when in self._events(state):
-                if board:
-                    board.show(name, data, when)
-                elif name == "task-paused" or (name in _WORTH_A_LINE and not is_quiet):
-                    said = _OUTCOMES[data["status"]] if name == "task-complete" else data["message"]
-                    print(output.line(f"{data.get('taskTitle', 'At the end')}: {said}", 600), file=sys.stderr)
-                if name == "approval-needed" and self._is_open(data["approval"]):
-                    with board.pause() if board else nullcontext():
-                        self._ask(data["approval"])
-
-    def _events(self, state: State) -> Iterator[tuple[str, dict[str, Any], float]]:
-        while True:
-            for event in self._get(f"/api/execution-events/{state['executionId']}", after=self._seen, wait=60):
-                self._seen, name = event["id"], event["kind"].removeprefix("execution.")
-                if name == "execution-complete":
-                    return
-                yield name, event["data"], event["time"]
-
-
-def _summary(state: State) -> str:
-    name, tasks = state["executionId"], state["tasks"]
-    shown = tasks if len(tasks) <= _MOST_ROWS else [t for t in tasks if t["phase"] or _has_failed(t)][:_MOST_ROWS]
-    rows = [["TASK", "STATUS", "ATTEMPTS", "TIME", ""]]
-    for task in shown:
-        attempts = str(task["attempts"][-1]["number"]) if task["attempts"] else ""
-        took = output.span(task["ended"] - task["started"]) if task["started"] and task["ended"] else ""
-        said = output.line(task["error"] or task["output"], 70)
-        rows.append([output.line(task["id"], 40), task["phase"] or task["state"], attempts, took, said])
-    counts = ", ".join(f"{number} {word}" for word, number in Counter(state["taskStatuses"].values()).items())
-    steps = [["Details:", f"minionry workflow show {name} TASK"]]
-    if state["status"] == "running":
-        steps.append(["Follow:", f"minionry workflow wait {name}"])
-    else:
-        steps.append(["Files:", f"minionry workflow deliverables {name}"])
-    if state["branch"] and state["status"] != "running":
-        steps += [["Review:", f"git diff {state['base'][:12]} {state['branch']}"], ["Land:", f"minionry land {name}"]]
-    heading = f"{output.line(state['name'], 60)}: {state['status']} ({counts})"
-    parts = [output.table(rows) if shown else "", heading, output.safe(state["error"] or ""), output.table(steps)]
-    return "\n\n".join(filter(None, parts))
