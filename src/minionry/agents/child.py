@@ -163,7 +163,7 @@ class Child:
 
 
 async def _in_own_thread(end: Callable[[], None]) -> None:
-    # Ending mostly waits. In the loop's small shared pool, twenty cancellations would wait for one another.
+    # Ending must not wait for a turn in the loop's shared pool, where a cancellation would also call it off.
     ended: Future[None] = Future()
     ended.set_running_or_notify_cancel()
 

@@ -16,7 +16,7 @@ class _Moment:
 
 
 class Listeners:
-    """Unlike the store's feed, it does not wake them for every word that some agent says."""
+    """Unlike the store's feed, it wakes them only for the writes of their own execution."""
 
     def __init__(self, store: Store) -> None:
         self.closed = False
