@@ -1,4 +1,4 @@
-"""max_running_agents: which agent processes may be at work, and which idle ones may stay loaded."""
+"""max_running_agents: which agent processes may be at work."""
 
 import asyncio
 from collections import Counter
