@@ -38,6 +38,8 @@ class App:
         self.children = Children(self.store)
         self.children.end_all()  # what a dead daemon left running
         environment = tagged(clean_environment(os.environ))
+        for name in [name for name in os.environ if name.startswith("DBOS_")]:
+            del os.environ[name]  # they are meant for the user's own programs, and would override our settings
         self.children.remember(ProcessTree(-1, 0, environment[TAG]))  # every git that this daemon runs
         self.projects = Projects(home.root, self.store, environment)
         self.workspaces = Workspaces(home, self.store, self.projects, self.children)

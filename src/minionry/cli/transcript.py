@@ -1,11 +1,16 @@
 """Showing a minion's events as text."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TextIO
 
 from minionry.cli import output
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TextIO
 
 
 def action(approval: dict[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """Starting DBOS, on a SQLite file of its own or on the team's Postgres. Importing this module takes half a second."""
 
 import logging
-import os
 import re
 import sqlite3
 from collections.abc import Callable
@@ -67,9 +66,6 @@ def on_postgres(store: "PostgresStore") -> Engine:
 
 
 def _migrate(url: str) -> None:
-    # Meant for the user's own programs, they would override our settings. Children have their environment by now.
-    for name in [name for name in os.environ if name.startswith("DBOS_")]:
-        del os.environ[name]
     logging.getLogger("dbos").addHandler(logging.NullHandler())  # or it would write to stderr instead of our log
     logging.getLogger("dbos").addFilter(_is_news)
     DBOS.migrate(url, schema=_SCHEMA)

@@ -15,8 +15,9 @@ from minionry.background import run_until
 from minionry.errors import MinionryError, count
 from minionry.git.run import Git
 from minionry.home import Home
+from minionry.minions.conversation import Conversation
 from minionry.minions.driver import Manner
-from minionry.minions.records import Minion, Origin, State
+from minionry.minions.records import Origin, State
 from minionry.minions.service import Traits
 from minionry.processes import ProcessTree
 from minionry.workflows.context import Context, Tell
@@ -94,7 +95,7 @@ async def take(context: Context, turn: Turn, clock: Clock, tell: Tell, opening: 
     alarms = [asyncio.create_task(event.wait()) for event in (context.stop, too_many)]
     try:
         tell(opening[0], **opening[1], minion=minion.name, minionId=minion.id)
-        in_time = await _watch(context, minion, [asking, *alarms], clock, tell)
+        in_time = await _watch(context, conversation, [asking, *alarms], clock, tell)
     finally:
         for alarm in alarms:
             alarm.cancel()
@@ -119,10 +120,10 @@ def failure_of(reply: Reply) -> str | None:
 
 
 async def _watch(
-    context: Context, minion: Minion, endings: Sequence[asyncio.Task[Any]], clock: Clock, tell: Tell
+    context: Context, conversation: Conversation, endings: Sequence[asyncio.Task[Any]], clock: Clock, tell: Tell
 ) -> bool:
     """Wait for the first of the endings, and pass on whatever needs the user. False if the time runs out."""
-    told: set[str] = set()
+    minion, told = conversation.minion, set[str]()
     while clock.left > 0:
         began = time.monotonic()
         ended, _ = await asyncio.wait(endings, timeout=min(_GLANCE_SECONDS, clock.left), return_when="FIRST_COMPLETED")
@@ -130,7 +131,7 @@ async def _watch(
             clock.left -= time.monotonic() - began
         if ended:
             return True
-        for approval in context.services.minions.approvals.waiting(minion.id):
+        for approval in map(conversation.driver.fit_to_store, context.services.minions.approvals.waiting(minion.id)):
             if approval.id not in told:
                 told.add(approval.id)
                 answer = f"minionry minion approve {minion.name}   (or: minionry minion deny {minion.name})"
