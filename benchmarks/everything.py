@@ -253,7 +253,6 @@ def screens(day: Day, browser: Browser) -> None:
         link = day.scratch.minionry(day.project, "up", "--no-browser")["link"]
         with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
             (page := context.new_page()).goto(link.replace("?", f"{path}?"), wait_until="commit")
-            page.wait_for_selector(selector, timeout=60_000)
             day.times.setdefault(f"screen: {title}", []).append(page.evaluate(_SHOWN, selector) / 1000)
     day.scratch.minionry(day.project, "terminal", "destroy", terminal)
 

@@ -13,6 +13,8 @@ from minionry.store.tables import processes
 from minionry.workspaces.records import Workspace
 from minionry.workspaces.removal import Removal
 
+_AT_ONCE = 4
+
 
 class Reset(BaseModel):
     minions: list[str] = []
@@ -33,9 +35,13 @@ async def reset(app: App) -> Reset:
     done.terminals = [terminal.name for terminal in terminals]
     # First, so that no pool builds meanwhile; and last, because each removal offers its tree to one.
     await asyncio.to_thread(_drain_pools, app, done)
-    # Newest first: a branch is kept while another workspace is to land on it.
-    workspaces = app.workspaces.registry.all()
-    for workspace in reversed(workspaces):
+    # A branch is kept while another workspace is to land on it, so those go last, and the newest first.
+    workspaces = app.workspaces.registry.all()[::-1]
+    targets = {each.target for each in workspaces}
+    free = [each for each in workspaces if each.branch not in targets]
+    for start in range(0, len(free), _AT_ONCE):
+        await asyncio.gather(*(_remove(app, each, done) for each in free[start : start + _AT_ONCE]))
+    for workspace in (each for each in workspaces if each.branch in targets):
         await _remove(app, workspace, done)
     await asyncio.to_thread(_drain_pools, app, done)
     return done

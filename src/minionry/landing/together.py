@@ -1,11 +1,13 @@
 """Checking everything in flight, merged together, and finding the fewest sites that break it. Blocks."""
 
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 from pydantic import BaseModel
 
-from minionry.git import merging, trials
+from minionry.git import execution_work, merging, trials
 from minionry.landing import reverting
 from minionry.landing.batch import target_of
 from minionry.landing.book import Book
@@ -14,6 +16,7 @@ from minionry.landing.sites import Site, leftovers
 from minionry.workspaces.service import Workspaces
 
 Group = tuple[str, ...]
+_FEW = 8
 
 
 class Rehearsal(BaseModel):
@@ -30,11 +33,15 @@ def rehearse(workspaces: Workspaces, lab: Lab, book: Book, sites: Sequence[Site]
     git, target = workspaces.projects.git(sites[0].project, sites[0].path), sites[0].target or ""
     lab.read_check(target, branch := target_of(git, target))
     names, tip = {site.id: site.name for site in sites}, branch.commit
-    commits, histories = {}, {site.id: book.history(site.project, site.id, site.branch) for site in sites}
-    for site in sites:
+    histories = {site.id: book.history(site.project, site.id, site.branch) for site in sites}
+
+    def snapshot(site: Site) -> str:
         unwanted = leftovers(workspaces.home.root, site.path, site.git_directory)
         tree, parents = trials.present_state(site.git(workspaces), site.git_directory, unwanted)
-        commits[site.id] = git.commit_privately(tree, list(parents), site.name)
+        return git.commit_privately(tree, list(parents), site.name)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+        commits = dict(zip(names, threads.map(snapshot, sites), strict=True))
 
     @cache
     def add(base: str, identity: str) -> str | None:
@@ -42,9 +49,16 @@ def rehearse(workspaces: Workspaces, lab: Lab, book: Book, sites: Sequence[Site]
         merge = merging.merge(git, ours, commits[identity])
         return git.commit_privately(merge.tree, [base, commits[identity]], "Trial merge") if merge.is_clean else None
 
+    @cache
     def combine(group: Group) -> tuple[str, Group]:
+        members = [each for each in names if each in group]
+        if len(members) > _FEW and not any(histories[each] for each in members):
+            # Many sites mostly change files of their own, and then a few merges do for all.
+            commit, left_out = execution_work.join_all(git, [tip, *(commits[each] for each in members)])
+            if not left_out:
+                return commit, tuple(members)
         commit, taken = tip, list[str]()
-        for identity in (each for each in names if each in group):
+        for identity in members:
             if merged := add(commit, identity):
                 commit, taken = merged, [*taken, identity]
         return commit, tuple(taken)

@@ -14,15 +14,17 @@ import "./work.css";
 
 type Conflict = Schema<"Conflict">;
 
+const MOST_ON_THE_RING = 30;
+
 export default function Conflicts({ project }: { project: Project }) {
   const picture = useQuery({ ...conflictsOf(project, true), enabled: Boolean(project.git_directory) });
   const [chosen, setChosen] = useState<string>();
   const checking = useAction(() => answer(api.POST("/api/conflicts/check", { body: { project: project.path } })), true);
   if (!project.git_directory) return <NoRepository project={project} title="Conflicts" />;
   const { in_flight = [], conflicts = [], problems = [] } = picture.data ?? {};
-  const names = [
-    ...new Set([...in_flight.map(({ name }) => name), ...conflicts.flatMap(({ workspaces }) => workspaces)]),
-  ];
+  const troubled = conflicts.flatMap(({ workspaces }) => workspaces);
+  const everyone = [...new Set([...in_flight.map(({ name }) => name), ...troubled])];
+  const names = everyone.length > MOST_ON_THE_RING ? [...new Set(troubled)] : everyone;
   const focus = names.find((name) => name === chosen);
   const shown = conflicts.filter(({ workspaces }) => !focus || workspaces.includes(focus));
   return (
@@ -51,7 +53,7 @@ export default function Conflicts({ project }: { project: Project }) {
       ))}
       {!picture.data ? (
         <Pending query={picture} />
-      ) : !names.length ? (
+      ) : !everyone.length ? (
         <Empty icon={Radar} title="Nothing is in flight">
           Once workspaces hold unlanded work, you see here which of them would conflict, while the agents are still
           typing.
@@ -65,6 +67,9 @@ export default function Conflicts({ project }: { project: Project }) {
             choose={(name) => setChosen(name === focus ? undefined : name)}
           />
           {!shown.length && <p className="muted centred">{focus ? `${focus} merges` : "Everything merges"} cleanly.</p>}
+          {names.length < everyone.length && (
+            <p className="muted centred">Not drawn: {everyone.length - names.length} with no conflict.</p>
+          )}
           {shown.map((conflict) => (
             <Hunks key={conflict.workspaces.join()} conflict={conflict} />
           ))}
