@@ -47,6 +47,13 @@ def many(b: Bench) -> None:
     before = cpu_seconds(daemon)
     time.sleep(20)
     print(f"idle with them: {(cpu_seconds(daemon) - before) / 20:.2%} of a core, {megabytes(daemon):.0f} MB")
+    http = b.http()
+    started = http.post("/api/execute-workflow", json={"tasks": [{"id": "a", "agent": "shell", "prompt": "true"}]})
+    http.get(f"/api/execution-stream/{started.json()['executionId']}")
+    time.sleep(3)
+    before = cpu_seconds(daemon)
+    time.sleep(20)
+    print(f"idle after a workflow: {(cpu_seconds(daemon) - before) / 20:.2%} of a core, {megabytes(daemon):.0f} MB")
 
 
 if __name__ == "__main__":

@@ -110,6 +110,7 @@ def cost() -> None:
     with team() as hosts:
         print()
         hosts.run([{"id": 1, "prompt": "true"}], "--jobs", "1")
+        time.sleep(10)
         with hosts.cost("A second with no worker", 20):
             time.sleep(20)
         hosts.add(4, 10)

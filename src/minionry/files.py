@@ -6,6 +6,8 @@ import re
 import secrets
 import shutil
 import subprocess
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -70,6 +72,18 @@ def delete_folder(path: Path) -> None:
         subprocess.run(["find", path, "-type", "d", "-exec", "chmod", "u+rwx", "{}", ";"], capture_output=True)
         if said := subprocess.run(remove, capture_output=True, errors="replace").stderr:
             raise MinionryError(f"cannot delete {path}: {said.splitlines()[0]}", "delete it by hand")
+
+
+def delete_at_leisure(path: Path) -> None:
+    """Its name is free at once. If this process ends before the rest is done, the next start sees to it."""
+
+    def delete() -> None:
+        with suppress(MinionryError):
+            delete_folder(scrap)
+
+    require_no_mount(path)
+    scrap = path.rename(scrap_in(path.parent))
+    threading.Thread(target=delete, daemon=True).start()
 
 
 def require_no_mount(path: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from minionry import sandbox
 from minionry.config import PROJECT_CONFIG, project_config
 from minionry.errors import MinionryError, SetupFailed
-from minionry.files import delete_folder
+from minionry.files import delete_at_leisure, delete_folder
 from minionry.git import advancing, worktrees
 from minionry.git.repository import Branch
 from minionry.git.run import Git
@@ -100,7 +100,7 @@ class Lab:
     def close(self) -> None:
         if tree := self._tree:
             self._tree = None
-            self._workspaces.trees.destroy(tree, self._workspaces.projects.git(self._project))
+            self._workspaces.trees.destroy(tree, self._workspaces.projects.git(self._project), delete_at_leisure)
 
     def _run(self, commit: str, text: str) -> Finished:
         workspaces = self._workspaces

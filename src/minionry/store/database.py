@@ -3,7 +3,7 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -46,7 +46,12 @@ class Transaction(ABC):
         self.execute(table.insert(), record.model_dump(mode="json", include=set(table.c.keys())))
 
     def emit(self, kind: str, project: str | None, subject: str | None, /, **data: JsonValue) -> None:
-        self.execute(_APPEND, {"time": time.time(), "kind": kind, "project": project, "subject": subject, "data": data})
+        self.emit_all([(kind, project, subject, data)])
+
+    def emit_all(self, events: Iterable[tuple[str, str | None, str | None, dict[str, JsonValue]]]) -> None:
+        """Each is a kind, a project, a subject and data. They take one trip to the database."""
+        names, now = ("kind", "project", "subject", "data"), time.time()
+        self.execute(_APPEND, [dict(zip(names, each, strict=True), time=now) for each in events])
 
 
 class Store(ABC):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
+from itertools import groupby
 from typing import Any
 
 from sqlalchemy import select
@@ -95,17 +96,22 @@ class Board:
 
         def store(write: Transaction) -> None:
             beside(write)
-            for kind, project, subject, data in events:
-                if not kind.startswith(PREFIX):
-                    write.emit(kind, project, subject, **data)
-                elif (key := data.pop("assignment")) not in self._open or key in results:
-                    continue
-                elif kind == PREFIX + DONE:
-                    write.execute(assignments.update().where(assignments.c.id == key).values(done=data))
-                    results[key] = Done.model_validate(data)
+            for are_of_jobs, stretch in groupby(events, lambda event: event[0].startswith(PREFIX)):
+                if are_of_jobs:
+                    for kind, _, _, data in stretch:
+                        store_of_a_job(write, data.pop("assignment"), kind.removeprefix(PREFIX), data)
                 else:
-                    its, name = self._open[key][0], kind.removeprefix(PREFIX)
-                    Entry.telling(its.task, name, its.about | data).store(write, its.project, its.execution)
+                    write.emit_all(stretch)
+
+        def store_of_a_job(write: Transaction, key: str, name: str, data: dict[str, Any]) -> None:
+            if key not in self._open or key in results:
+                return
+            if name == DONE:
+                write.execute(assignments.update().where(assignments.c.id == key).values(done=data))
+                results[key] = Done.model_validate(data)
+            else:
+                its = self._open[key][0]
+                Entry.telling(its.task, name, its.about | data).store(write, its.project, its.execution)
 
         async with self._changing:
             await self.write(store)

@@ -101,7 +101,7 @@ class Trees:
         result = self._runner.run(git, commands.shell(git, text), _TEARDOWN_SECONDS, confined=confined)
         return result.report("teardown") if result.failure else None
 
-    def destroy(self, tree: Tree, git: Git) -> None:
+    def destroy(self, tree: Tree, git: Git, delete: Callable[[Path], None] = delete_folder) -> None:
         """Delete a tree that nobody has worked in. Whatever has been a workspace goes to the trash instead."""
         assert tree.workspace is None and tree.home == self._home
         self._undo_setup(tree, tree.prepared, git)
@@ -109,7 +109,7 @@ class Trees:
             with suppress(OSError):  # a full disk must not stop the very thing that frees it
                 tree.but(prepared=None).save()
         if tree.path.is_dir() and not tree.path.is_symlink():
-            delete_folder(tree.path)
+            delete(tree.path)
         unregister(tree.git_directory)
 
     def _undo_setup(self, tree: Tree, made: Preparation | None, git: Git) -> None:

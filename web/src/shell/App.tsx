@@ -1,6 +1,6 @@
 import { Button } from "@radix-ui/themes";
 import { FolderOpen, SearchX } from "lucide-react";
-import { lazy, Suspense, useEffect } from "react";
+import { useEffect } from "react";
 import { Toaster } from "sonner";
 import { Link, Redirect, Route, Router, Switch, useRoute } from "wouter";
 import { useHashLocation } from "wouter/use-hash-location";
@@ -13,6 +13,7 @@ import { Workspaces } from "../overview/Workspaces";
 import { Boundary } from "../ui/Boundary";
 import { Empty, Pending } from "../ui/parts";
 import { Root } from "../ui/Root";
+import { later } from "./later";
 import { Notifications } from "./Notifications";
 import { Page } from "./Page";
 import { Shortcuts } from "./Palette";
@@ -23,12 +24,12 @@ import "./shell.css";
 import { Sidebar } from "./Sidebar";
 import { SignedOut } from "./SignedOut";
 
-const Comms = lazy(() => import("../minion/Comms"));
-const TerminalPage = lazy(() => import("../overview/TerminalPage"));
-const WorkspacePage = lazy(() => import("../work/WorkspacePage"));
-const Conflicts = lazy(() => import("../work/Conflicts"));
-const Queue = lazy(() => import("../work/Queue"));
-const StudioPage = lazy(() => import("./StudioPage"));
+const Comms = later("Comms", () => import("../minion/Comms"));
+const TerminalPage = later("TerminalPage", () => import("../overview/TerminalPage"));
+const WorkspacePage = later("WorkspacePage", () => import("../work/WorkspacePage"));
+const Conflicts = later("Conflicts", () => import("../work/Conflicts"));
+const Queue = later("Queue", () => import("../work/Queue"));
+const StudioPage = later("StudioPage", () => import("./StudioPage"));
 
 export function App() {
   const dark = useDark();
@@ -61,11 +62,9 @@ function Shell() {
           </div>
         )}
         {project ? (
-          <Suspense fallback={<Pending query={projects} />}>
-            <Boundary attempt={route?.["*"]}>
-              <Pages key={project.id} project={project} />
-            </Boundary>
-          </Suspense>
+          <Boundary attempt={route?.["*"]}>
+            <Pages key={project.id} project={project} />
+          </Boundary>
         ) : !projects.data || projects.isFetching ? (
           <Pending query={projects} />
         ) : fallback ? (
