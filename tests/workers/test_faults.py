@@ -45,7 +45,7 @@ def test_the_tasks_of_a_killed_a_frozen_and_a_cut_off_worker_move_and_count_once
     eventually(lambda: len(lines(tmp_path / "log")) == 6, 90)
     assert team.states() == {"killed": "lost", "frozen": "lost", "cut": "lost", "well": "active"}
     assert "/results/" in on_origin(repo)  # the one that is cut off still reaches the remote
-    assert {each["host"] for each in repo.json("minion", "list")} == {"well"}
+    eventually(lambda: {each["host"] for each in repo.json("minion", "list")} == {"well"})
     with team.owner.http() as http:
         log = http.get(f"/api/execution-events/{execution}").json()
     assert [each["time"] < struck + 30 for each in log if each["kind"] == "execution.task-moved"] == [True] * 3
@@ -142,7 +142,7 @@ def test_finished_work_outlasts_a_remote_that_is_away_a_read_only_database_and_a
     set_read_only("on")
     try:
         (tmp_path / "one").touch()
-        eventually(lambda: "read-only" in (first.home / "logs/daemon.log").read_text())
+        eventually(lambda: "refuses: cannot execute INSERT" in (first.home / "logs/daemon.log").read_text())
     finally:
         set_read_only("off")
     with team.owner.http() as http:

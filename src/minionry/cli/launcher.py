@@ -49,7 +49,7 @@ def _start(home: Home) -> Address:
         environment["MINIONRY_HOME"] = home.root
     # The shell puts the daemon in the background and exits, so it is nobody's child and leads no terminal.
     said = subprocess.run(
-        ["/bin/sh", "-c", '"$0" -P -m minionry.server.daemon &', sys.executable],
+        ["/bin/sh", "-c", '"$0" -P -m minionry.server &', sys.executable],
         cwd="/",
         env=environment,
         stdin=subprocess.DEVNULL,

@@ -13,7 +13,6 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 import anyio.to_thread
@@ -29,17 +28,17 @@ from minionry.home import Home
 from minionry.server.api import make_api
 from minionry.server.guard import Guard
 from minionry.server.limits import BoundedHeaders
+from minionry.server.log import start_logging
 from minionry.server.signin import SignIn
 from minionry.server.translation import Translation
 from minionry.terminals.tmux import MARK
 from minionry.workers.records import Application
 from minionry.workspaces import mapping
 
-_log = logging.getLogger("minionry.server.daemon")  # __name__ is __main__ here
+_log = logging.getLogger(__name__)
 
 DEFAULT_PORT = 9042
 _PREDECESSOR_SECONDS = 20  # how long a daemon that is stopping may take
-_LOG_BYTES, _OLD_LOGS = 5_000_000, 3
 
 
 def serve(home: Home, on_ready: Callable[[], None], application: Application | None = None) -> None:
@@ -55,10 +54,7 @@ def serve(home: Home, on_ready: Callable[[], None], application: Application | N
         lock.acquire(timeout=_PREDECESSOR_SECONDS)
     except filelock.Timeout as error:
         raise MinionryError(f"another daemon is using {home.root}", "minionry down") from error
-    log = RotatingFileHandler(home.log, maxBytes=_LOG_BYTES, backupCount=_OLD_LOGS, errors="backslashreplace")
-    logging.basicConfig(handlers=[log], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("minionry").setLevel(logging.INFO)
-    logging.captureWarnings(True)
+    start_logging(home.log)
     files, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS starts a process with 256, and each agent takes three
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(min(most_files, 10_240), files), most_files))
@@ -78,6 +74,7 @@ async def _serve(
             await super().startup(sockets)
             _publish(Path(home.address), url)
             gc.freeze()  # the collector need not walk the imported libraries ever again
+            gc.enable()
             _log.info("listening on port %d", listener.getsockname()[1])
             on_ready()
 
@@ -159,19 +156,3 @@ def _publish(path: Path, url: str) -> None:
     write_atomically(draft, json.dumps({"url": url, "pid": os.getpid()}))
     fcntl.flock(os.open(draft, os.O_RDONLY), fcntl.LOCK_EX)
     draft.replace(path)
-
-
-def _detach() -> None:
-    """The command that started the daemon reads its output until this closes it."""
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
-
-
-if __name__ == "__main__":
-    try:
-        serve(Home(), _detach)
-    except MinionryError as failure:
-        sys.exit(json.dumps({"error": failure.message, "hint": failure.hint}))
-    except OSError as failure:
-        sys.exit(json.dumps({"error": f"the daemon cannot start: {failure}", "hint": "check that path and its disk"}))

@@ -1,7 +1,6 @@
 """Starting DBOS, on a SQLite file of its own or on the team's Postgres. Importing this module takes half a second."""
 
 import logging
-import re
 import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -67,14 +66,7 @@ def on_postgres(store: "PostgresStore") -> Engine:
 
 def _migrate(url: str) -> None:
     logging.getLogger("dbos").addHandler(logging.NullHandler())  # or it would write to stderr instead of our log
-    logging.getLogger("dbos").addFilter(_is_news)
     DBOS.migrate(url, schema=_SCHEMA)
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """Each of its threads logs a traceback when Postgres restarts, and then carries on. The store says that once."""
-    said = record.getMessage() + (repr(record.exc_info[1]) if record.exc_info else "")
-    return not re.search(r"psycopg\.(OperationalError|errors\.\w+Shutdown)|cannot open the database", said)
 
 
 def client(database: Engine, role: Role) -> DBOSClient:
