@@ -77,6 +77,7 @@ class Workspaces:
         self.supply = Supply(home, projects, self.trees, self.settings, self.keep)
         self.trash = Trash(home, store, projects)
         self.checkpoints = Checkpoints(home.root, store)
+        self._stranded: dict[tuple[str, str], str] = {}  # the commit, by project and branch
 
     def settings(self) -> UserConfig:
         return user_config(self.home.config)
@@ -114,6 +115,7 @@ class Workspaces:
             ports = self.registry.reserve(project, check_name(name), most, recipe.config.ports)
         try:
             branch, pool = BRANCH_PREFIX + name, self.supply.pool(project)
+            self._take_back(place.git, project, branch)
             spare = pool.take(recipe, lambda: self._require_free(place.git, name))
             workspace = Workspace(
                 id=spare.id,
@@ -132,10 +134,13 @@ class Workspaces:
             try:
                 with explained(spare.git_directory):
                     spare.but(workspace=workspace).save()
-                worktrees.start_branch(git, branch)
+                self._start_branch(git, project, branch, start.commit)
             except Exception:
                 with suppress(OSError):
                     pool.give(spare.save())
+                if (project, branch) in self._stranded:
+                    self._take_back(place.git, project, branch)
+                    raise
                 self._require_free(place.git, name)
                 raise
             try:
@@ -145,8 +150,9 @@ class Workspaces:
                     self.trees.catch_up(spare, recipe, carried, start.by_agent)
                 self.registry.add(workspace, "workspace.created")
             except Exception:
+                self._stranded[project, branch] = start.commit
                 self.trees.destroy(spare, git)
-                repository.delete_branch(place.git, branch, start.commit)
+                self._take_back(place.git, project, branch)
                 raise
         finally:
             self.registry.release(project, name)
@@ -278,6 +284,23 @@ class Workspaces:
         """The names that a branch below minionry/ already has or blocks."""
         refs = repository.list_refs(git, f"refs/heads/{BRANCH_PREFIX}")
         return {ref.split("/")[3] for ref in refs}
+
+    def _start_branch(self, git: Git, project: str, branch: str, commit: str) -> None:
+        try:
+            worktrees.start_branch(git, branch)
+        except MinionryError as error:
+            if error.fault is Fault.NO_SPACE:  # git makes the branch first, and then moves HEAD
+                self._stranded[project, branch] = commit
+            raise
+
+    def _take_back(self, git: Git, project: str, branch: str) -> None:
+        """Delete the branch of a creation that failed. On a full disk that can fail too, until the next try."""
+        commit = self._stranded.get((project, branch))
+        if commit and (
+            repository.delete_branch(git, branch, commit)
+            or repository.find_commit(git, f"refs/heads/{branch}") != commit
+        ):
+            del self._stranded[project, branch]
 
     def _require_free(self, git: Git, name: str) -> None:
         folder = BRANCH_PREFIX.rstrip("/")
