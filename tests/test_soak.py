@@ -106,6 +106,8 @@ class Soak:
             assert "unexpected" not in str(state), state
             if state["status"] == "failed":
                 self._post(f"retry-execution/{execution}")
+            elif (minion := state["tasks"][0]["minionId"]) and self._is_paused(minion):
+                self._post(f"minions/{minion}/resume")
             return state["status"] == "completed" and state
 
         assert self.repo.git("show", f"{eventually(completed, 60)['branch']}:made") == name
@@ -162,6 +164,10 @@ class Soak:
                 time.sleep(0.02)
         filler.unlink()
         self.full_until = time.monotonic()
+
+    def _is_paused(self, minion):
+        """A full disk pauses a task's minion as it does any other."""
+        return self.http.get(f"/api/minions/{minion}").json()["state"] == "paused"
 
     def _workspace(self, name):
         self._post("workspaces", name=name)
