@@ -1,9 +1,14 @@
-"""Work on the event loop that runs beside its caller: keeping it alive, and stopping it."""
+"""Work that runs beside its caller: keeping it alive, stopping it, and logging its failure."""
 
 import asyncio
-from collections.abc import Coroutine
+import logging
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from minionry.errors import MinionryError
+
+_log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 
 
@@ -14,6 +19,17 @@ class TaskSet(set[asyncio.Task[Any]]):
         self.add(task := asyncio.create_task(work))
         task.add_done_callback(self.discard)
         return task
+
+
+@contextmanager
+def despite_failure(what: str) -> Iterator[None]:
+    """Nobody waits to hear of it, and one damaged thing must not keep the rest from being seen to."""
+    try:
+        yield
+    except (MinionryError, OSError) as error:
+        _log.warning("cannot %s: %s", what, error)
+    except Exception:
+        _log.exception("cannot %s", what)
 
 
 async def run_until(stop: asyncio.Event, work: Coroutine[Any, Any, object]) -> None:

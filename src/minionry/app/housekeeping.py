@@ -1,23 +1,18 @@
 """Deleting, now and then, what has outlived its retention period or has no more room."""
 
 import asyncio
-import logging
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from minionry.errors import MinionryError
+from minionry.background import despite_failure
 from minionry.store import retention
 from minionry.store.feed import everyone
 from minionry.store.retention import Retention
 
 if TYPE_CHECKING:
     from minionry.app.services import App
-
-_log = logging.getLogger(__name__)
 
 _FIRST_SECONDS = 5
 _SECONDS = 3600
@@ -32,7 +27,7 @@ async def keep_house(app: "App") -> None:
         await asyncio.to_thread(_expire, app, history)
         due = time.monotonic() + _SECONDS
         while (left := due - time.monotonic()) > 0:
-            with _despite_failure("keep the history within its size"):
+            with despite_failure("keep the history within its size"):
                 await asyncio.to_thread(_shrink, app, history)
                 await app.feed.wait_for(lambda: app.store.last_event() > history.seen, left, everyone)
             await asyncio.sleep(_WEIGHING_SECONDS)
@@ -40,13 +35,13 @@ async def keep_house(app: "App") -> None:
 
 def _expire(app: "App", history: Retention) -> None:
     for project in app.projects.all():
-        with _despite_failure(f"expire the trash of {project.path}"):
+        with despite_failure(f"expire the trash of {project.path}"):
             app.workspaces.expire(project)
-    with _despite_failure("drop what is left of ended executions"):
+    with despite_failure("drop what is left of ended executions"):
         app.executions.sweep()
         if app.hosts.member:
             app.hosts.member.expire()
-    with _despite_failure("expire the history"):
+    with despite_failure("expire the history"):
         oldest = time.time() - max(retention.DAYS, app.workspaces.settings().trash_days) * 86_400
         history.expire(oldest)
         if old := [image for image in Path(app.home.root, "images").glob("*") if image.stat().st_mtime < oldest]:
@@ -59,13 +54,3 @@ def _expire(app: "App", history: Retention) -> None:
 def _shrink(app: "App", history: Retention) -> None:
     disk = shutil.disk_usage(app.home.root).total  # 0 where the file system does not say
     history.shrink(min(retention.MOST_BYTES, disk // _DISK_PART or retention.MOST_BYTES))
-
-
-@contextmanager
-def _despite_failure(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (MinionryError, OSError) as error:
-        _log.warning("cannot %s: %s", what, error)
-    except Exception:
-        _log.exception("cannot %s", what)

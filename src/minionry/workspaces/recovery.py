@@ -1,12 +1,12 @@
 """Making the records agree with the disk and with git again, after a crash or the loss of the database."""
 
-import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVarTuple
 
+from minionry.background import despite_failure
 from minionry.config import project_config
 from minionry.errors import MinionryError
 from minionry.files import delete_folder, is_abandoned_scrap
@@ -19,7 +19,6 @@ from minionry.workspaces.service import Workspaces
 from minionry.workspaces.trash import Entry
 from minionry.workspaces.trees import unmarked
 
-_log = logging.getLogger(__name__)
 _Arguments = TypeVarTuple("_Arguments")
 _FEW_AT_ONCE = threading.Semaphore(4)
 
@@ -31,10 +30,10 @@ def recover(workspaces: Workspaces) -> None:
     for path in _inside(Path(home.worktrees)):
         git_directory = None if path in known else worktrees.git_directory_of(path)
         if git_directory and (tree := Tree.load(git_directory, home.root)):
-            with _logged(path):
+            with despite_failure(f"recover {path}"):
                 checkout = tree.prepared.checkout if tree.prepared else git_directory.parents[2]
                 projects.register(checkout, git_directory.parents[1])
-    with _logged(Path(home.trash)):
+    with despite_failure(f"recover {home.trash}"):
         _recover_trash(workspaces, Path(home.trash))
     _sweep(Path(home.worktrees))
     for project in projects.all():
@@ -45,10 +44,10 @@ def recover(workspaces: Workspaces) -> None:
 def recover_project(workspaces: Workspaces, project: Project) -> None:
     if (common := project.git_directory) is None:
         return
-    with _logged(project.path):
+    with despite_failure(f"recover {project.path}"):
         if not patiently(common, common.is_dir):
             return
-        with _logged(common):
+        with despite_failure(f"recover {common}"):
             moving.take_over_trash(workspaces, project, common)
         _recover_trash(workspaces, common / REPOSITORY_TRASH, project.id)
         roots = {row.folder.parent.parent for row in workspaces.trash.rows(project.id)}
@@ -65,7 +64,7 @@ def recover_project(workspaces: Workspaces, project: Project) -> None:
         known = {workspace.git_directory for workspace in workspaces.registry.all(project.id)}
         for git_directory in _inside(common / "worktrees"):
             if git_directory not in known and git_directory.name not in in_trash:
-                with _logged(git_directory):
+                with despite_failure(f"recover {git_directory}"):
                     _recover_tree(workspaces, project, git_directory)
 
 
@@ -110,7 +109,7 @@ def _recover_trash(workspaces: Workspaces, root: Path, project: str | None = Non
     for folder in _inside(root):
         if not is_id(folder.name) or folder.is_symlink() or not folder.is_dir():
             continue
-        with _logged(folder), trash.opened(folder) as entry:
+        with despite_failure(f"recover {folder}"), trash.opened(folder) as entry:
             if entry is None:
                 if {inner.name for inner in _inside(folder)} <= {".entry.json.new"}:
                     trash.forget(folder, None)
@@ -155,18 +154,7 @@ def _inside(folder: Path) -> list[Path]:
 
 def _in_background(subject: Path, action: Callable[[*_Arguments], object], *arguments: *_Arguments) -> None:
     def run() -> None:
-        with _FEW_AT_ONCE, _logged(subject):
+        with _FEW_AT_ONCE, despite_failure(f"recover {subject}"):
             action(*arguments)
 
     threading.Thread(target=run, name="recovery", daemon=True).start()
-
-
-@contextmanager
-def _logged(subject: Path) -> Iterator[None]:
-    """One damaged thing must not keep the daemon from starting, or the rest from being recovered."""
-    try:
-        yield
-    except (MinionryError, OSError) as error:
-        _log.warning("cannot recover %s: %s", subject, error)
-    except Exception:
-        _log.exception("cannot recover %s", subject)
