@@ -59,15 +59,38 @@ def open_socket(user, terminal, query="cols=80&rows=24", **options):
     return connect(url, proxy=None, close_timeout=0.1, **options)
 
 
+class Emulator(pyte.Screen):
+    """Adds the scrolling by several lines that tmux uses when output comes in bursts."""
+
+    def scroll_up(self, count=1):
+        self._scroll(self.index, self.margins.bottom if self.margins else self.lines - 1, count)
+
+    def scroll_down(self, count=1):
+        self._scroll(self.reverse_index, self.margins.top if self.margins else 0, count)
+
+    def _scroll(self, step, edge, count):
+        row, self.cursor.y = self.cursor.y, edge
+        for _ in range(count or 1):
+            step()
+        self.cursor.y = row
+
+    def report_device_status(self, *_, **__):
+        pass
+
+
+class Sequences(pyte.ByteStream):
+    csi = pyte.ByteStream.csi | {"S": "scroll_up", "T": "scroll_down"}
+    events = pyte.ByteStream.events | {"scroll_up", "scroll_down"}
+
+
 class Display:
     """A terminal emulator, which draws whatever `receive` gives it."""
 
     def __init__(self, receive, columns=80, rows=24):
         self.receive = receive
-        self.screen = pyte.Screen(columns, rows)
-        self.screen.report_device_status = lambda *_, **__: None
+        self.screen = Emulator(columns, rows)
         self.raw = b""
-        self._stream = pyte.ByteStream(self.screen)
+        self._stream = Sequences(self.screen)
 
     def shows(self, text):
         while text not in "\n".join(self.screen.display):

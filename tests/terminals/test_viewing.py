@@ -95,7 +95,8 @@ def test_attach_gives_colour_resize_and_scrollback_even_inside_the_users_tmux(re
     assert "needs a terminal" in repo.fails("terminal", "attach", "sh")
     with on_a_pty(repo, "terminal", "attach", "sh", env={"TMUX": "/theirs,1,0"}) as (process, keyboard, window):
         window.shows("Ctrl-\\ detaches")
-        os.write(keyboard, b"seq 1000 1030; printf '\\033[32m%s\\033[m\\n' green-$((6 * 7))\r")
+        os.write(keyboard, b"seq 1000 1022; sleep 0.2; seq 1023 1030; ")  # in two bursts, so that tmux has to scroll
+        os.write(keyboard, b"printf '\\033[32m%s\\033[m\\n' green-$((6 * 7))\r")
         lines = window.shows("green-42")
         assert window.screen.buffer[lines.index("green-42")][0].fg == "green" and "1003" not in lines
         os.write(keyboard, b"\x1b[<64;5;5M" * 4)  # the mouse wheel
