@@ -23,7 +23,7 @@ from minionry.minions.service import Traits
 from minionry.minions.surroundings import usable_directory
 from minionry.store.retrying import until_stored
 from minionry.workspaces.projects import Place
-from minionry.workspaces.trees import explained
+from minionry.workspaces.refusals import explained
 
 _NO_TOOLS = "You have no tools in this conversation. Answer from what you know and from what it holds."
 _CLOSING = TaskSet()

@@ -17,8 +17,8 @@ from minionry.workspaces import commands
 from minionry.workspaces.commands import Finished
 from minionry.workspaces.recipe import Recipe
 from minionry.workspaces.records import BRANCH_PREFIX, Tree, Workspace
+from minionry.workspaces.refusals import explained
 from minionry.workspaces.service import Workspaces
-from minionry.workspaces.trees import explained
 
 _PASSED = Finished(None, "")
 

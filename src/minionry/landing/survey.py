@@ -17,8 +17,8 @@ from minionry.landing import reverting
 from minionry.landing.book import Book
 from minionry.landing.records import Conflict
 from minionry.landing.sites import Site, leftovers
+from minionry.workspaces.refusals import explained
 from minionry.workspaces.service import Workspaces
-from minionry.workspaces.trees import explained
 
 _MOST_SCRATCH_BYTES = 500_000_000
 _SWEEPS_BETWEEN_WEIGHINGS = 50

@@ -7,7 +7,7 @@ from pathlib import Path
 from minionry.agents.protocol import Image
 from minionry.errors import Fault, MinionryError
 from minionry.home import Home
-from minionry.workspaces.trees import explained
+from minionry.workspaces.refusals import explained
 
 MOST_BYTES = 5_000_000  # what the providers take
 _SIGNATURES = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8", "webp": rb"RIFF....WEBP"}

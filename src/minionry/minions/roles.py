@@ -12,7 +12,7 @@ from minionry.errors import Fault, MinionryError
 from minionry.handwritten import read_user_file, reason_of, syntax_slip
 from minionry.home import Home
 from minionry.workspaces.records import slug, unused_name
-from minionry.workspaces.trees import explained
+from minionry.workspaces.refusals import explained
 
 _SHIPPED = Path(__file__).with_name("shipped_roles")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)

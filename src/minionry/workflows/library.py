@@ -17,7 +17,7 @@ from minionry.home import Home
 from minionry.workflows import reading
 from minionry.workflows.records import Problem, Shown
 from minionry.workspaces.records import unused_name
-from minionry.workspaces.trees import explained
+from minionry.workspaces.refusals import explained
 
 FOLDERS = (".minionry/workflows", ".mimir/workflows")
 _TEMPLATES = Path(__file__).with_name("templates")

@@ -15,8 +15,8 @@ from minionry.workflows.format import Workflow
 from minionry.workflows.records import REFS, Execution, Setting
 from minionry.workspaces.projects import Place
 from minionry.workspaces.records import new_id
+from minionry.workspaces.refusals import explained
 from minionry.workspaces.service import Workspaces
-from minionry.workspaces.trees import explained
 
 DEFAULT_JOBS, MOST_JOBS = 8, 1000
 

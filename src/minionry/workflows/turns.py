@@ -24,7 +24,7 @@ from minionry.workflows.context import Context, Tell
 from minionry.workflows.journal import News
 from minionry.workspaces.commands import Finished
 from minionry.workspaces.records import slug
-from minionry.workspaces.trees import explained
+from minionry.workspaces.refusals import explained
 
 _GLANCE_SECONDS = 0.2  # between looks at a minion's state, which is in memory
 _HELD_UP = (State.WAITING, State.QUEUED, State.PAUSED)

@@ -16,7 +16,7 @@ from minionry.git import repository
 from minionry.git.repository import Location
 from minionry.git.run import Git
 from minionry.store.database import Store
-from minionry.workspaces.trees import explained
+from minionry.workspaces.refusals import explained
 
 
 class Checkpoint(BaseModel):

@@ -12,7 +12,7 @@ from minionry.config import PROJECT_CONFIG
 from minionry.git import repository
 from minionry.git.run import Git
 from minionry.workspaces.includes import PATTERNS_FILE
-from minionry.workspaces.trees import explained
+from minionry.workspaces.refusals import explained
 
 _LOCAL_FILES = (".env", ".env.*", ".envrc", ".npmrc", ".dev.vars")
 _DEVELOPMENT = ("dev", "test", "tests", "testing")

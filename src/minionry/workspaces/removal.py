@@ -20,9 +20,9 @@ from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.pool import Removed
 from minionry.workspaces.recipe import checkout_git_directory
 from minionry.workspaces.records import Tree, Workspace
+from minionry.workspaces.refusals import explained
 from minionry.workspaces.service import Workspaces
 from minionry.workspaces.trash import Entry, pin_of
-from minionry.workspaces.trees import explained
 
 
 class Removal(BaseModel):

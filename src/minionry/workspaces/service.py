@@ -26,10 +26,11 @@ from minionry.workspaces.pool import PoolStatus
 from minionry.workspaces.projects import Place, Projects
 from minionry.workspaces.recipe import make_root
 from minionry.workspaces.records import BRANCH_PREFIX, Project, Tree, Workspace, check_name, new_id, slug, unused_name
+from minionry.workspaces.refusals import explained
 from minionry.workspaces.registry import Registry
 from minionry.workspaces.supply import Supply
 from minionry.workspaces.trash import Entry, Trash
-from minionry.workspaces.trees import Trees, explained, leftovers_note
+from minionry.workspaces.trees import Trees, leftovers_note
 
 
 class NotedWorkspace(Workspace, frozen=True):

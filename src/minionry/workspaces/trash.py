@@ -30,7 +30,8 @@ from minionry.workspaces import checkpoints, delta, nested
 from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.projects import Projects
 from minionry.workspaces.records import BRANCH_PREFIX, NEARBY_TRASH, REPOSITORY_TRASH, Preparation, Workspace, to_json
-from minionry.workspaces.trees import SEALED_FILES, Husk, explained
+from minionry.workspaces.refusals import explained
+from minionry.workspaces.trees import SEALED_FILES, Husk
 
 PINS = "refs/minionry/trash/"
 

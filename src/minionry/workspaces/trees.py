@@ -1,6 +1,5 @@
 """Making a tree ready to work in: new, from a spare that has fallen behind, or from a removed one's remains."""
 
-import errno
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -13,13 +12,14 @@ from minionry.config import PROJECT_CONFIG
 from minionry.errors import MinionryError, SetupFailed, count
 from minionry.files import delete_folder, disk_use, scrap_in, signature
 from minionry.git import changes, repository, submodules, worktrees
-from minionry.git.run import Git, disk_full
+from minionry.git.run import Git
 from minionry.workspaces import commands, includes, lingering, manifest, mapping, seeds
 from minionry.workspaces.commands import Commands, Finished
 from minionry.workspaces.environment import relocated, tool_variables
 from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.recipe import Recipe, checkout_git_directory, make_root
 from minionry.workspaces.records import Preparation, Tree, lock_reason, new_id
+from minionry.workspaces.refusals import explained
 
 SEALED_FILES = ("index", manifest.FILE_NAME)
 _TEARDOWN_SECONDS = 300
@@ -32,20 +32,6 @@ class Husk:
     folder: Path  # holds `tree` and the sealed files
     prepared: Preparation
     manifest: Manifest
-
-
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
-    """Turn the file system's refusals into errors for the user."""
-    try:
-        yield
-    except OSError as error:
-        where = error.filename or path
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise disk_full(path) from error
-        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
-            raise MinionryError(f"no permission to use {where}", "give your user write access there") from error
-        raise MinionryError(f"cannot use {where}: {error.strerror}", "check that path, then try again") from error
 
 
 class Trees:
