@@ -10,15 +10,13 @@ import pytest
 
 from minionry.agents.protocol import Outcome, Text, ToolStatus, Usage
 from minionry.config import AgentConfig, UserConfig
+from tests.terminals.support import is_alive
 
 pytestmark = pytest.mark.anyio
 
 
 def running(pid_file):
-    try:
-        return psutil.Process(int(pid_file.read_text())).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    return is_alive(int(pid_file.read_text()))
 
 
 async def test_a_turn_streams_in_order_and_thoughts_stay_out_of_the_reply(stand_in, directory):
@@ -231,7 +229,8 @@ async def test_a_program_that_is_no_agent_is_a_failure(converse, command, cause)
     assert talk.processes == []
 
 
-async def test_an_agent_that_keeps_no_conversations_survives_a_cancel_but_not_a_close(stand_in):
+async def test_an_agent_that_keeps_no_conversations_survives_a_cancel_but_not_a_close(stand_in, monkeypatch):
+    monkeypatch.setattr("minionry.agents.acp.agent._CANCEL_SECONDS", 30)  # one that is slow to obey is ended
     talk = await stand_in("--no-load")
     turn = await talk.begin("say Started\nhang", lambda: talk.streamed)
     await talk.cancel()
@@ -288,6 +287,7 @@ async def test_many_turns_leak_no_files(stand_in):
 
     for prompt in ["say hello", "crash"] * 5:
         await talk.prompt(prompt)
-    await asyncio.sleep(0.05)
 
-    assert psutil.Process().num_fds() <= before
+    async with asyncio.timeout(30):
+        while psutil.Process().num_fds() > before:  # the loop closes a pipe in its own time
+            await asyncio.sleep(0.01)

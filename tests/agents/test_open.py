@@ -18,6 +18,8 @@ from minionry.processes import ProcessTree, tagged
 from tests.support.model_server import Say
 from tests.support.real_agents import KEY, REAL_AGENTS
 
+WHERE_IS_THE_CURSOR = b"\x1b[6n"
+
 
 def skip_welcome_screens(agent, home, directory):
     if agent == "claude":
@@ -43,9 +45,9 @@ def screen_until(wanted, command, directory, environment):
         try:
             while wanted not in screen and time.monotonic() < deadline and process.poll() is None:
                 if select.select([ours], [], [], 0.1)[0]:
-                    screen += (piece := os.read(ours, 65_536))
-                    if b"\x1b[6n" in piece:  # "where is the cursor?"
-                        os.write(ours, b"\x1b[1;1R")
+                    answered = screen.count(WHERE_IS_THE_CURSOR)
+                    screen += os.read(ours, 65_536)
+                    os.write(ours, b"\x1b[1;1R" * (screen.count(WHERE_IS_THE_CURSOR) - answered))
         finally:
             ProcessTree.of(process.pid, environment).end()
             os.close(ours)

@@ -5,13 +5,16 @@ import json
 import subprocess
 import time
 import uuid
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from minionry.agents.protocol import Outcome, ToolStatus
+from tests.support.machine import eventually
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Fail, Run, Say, Stall, Write
 from tests.support.real_agents import OTHER_MODEL, REAL_AGENTS, bare_environment
+from tests.terminals.support import is_alive
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("agent", REAL_AGENTS)]
 
@@ -88,16 +91,23 @@ async def test_a_failing_model_is_a_failure_and_the_conversation_goes_on(agent, 
     assert (again.outcome, again.text) == (Outcome.COMPLETED, "Hello.")
 
 
+def has_stored(agent, home, words):
+    """Agents write their transcripts in the background."""
+    files = home.rglob("*.db*" if agent == "opencode" else "*.json*")
+    return any(file.is_file() and words in file.read_bytes() for file in files)
+
+
 @pytest.mark.parametrize("ending", ["closed", "killed"])
-async def test_a_new_process_remembers_still_asks_and_repeats_nothing(real, model, directory, ending):
+async def test_a_new_process_remembers_still_asks_and_repeats_nothing(agent, real, model, directory, home, ending):
     model.when("remember plums", *(Write(f"{n}.txt", "x\n") for n in range(6)), Say("Plums noted."))
     model.when("carry on", *(Write(f"{n}.md", "x\n") for n in range(6)), Say("Carried on."))
     before = await real(instructions="You are the tidy one.")
     first = await before.prompt("remember plums")
     if ending == "killed":
-        await asyncio.sleep(0.5)  # agents write their transcripts in the background
+        await asyncio.to_thread(eventually, lambda: has_stored(agent, home, b"Plums noted."))
         for process in before.processes:
-            process.kill()
+            with suppress(psutil.NoSuchProcess):  # it left with its parent
+                process.kill()
     await before.close()
     (session,) = before.sessions
 
@@ -129,14 +139,15 @@ async def test_cancelling_ends_its_command_and_keeps_the_conversation(real, mode
     model.when("say hello", Say("Hello."))
     talk = await real()
     turn = await talk.begin("take your time", (directory / "pid").exists)
-    sleeper = psutil.Process(int((directory / "pid").read_text()))
+    sleeper = int((directory / "pid").read_text())
+    assert is_alive(sleeper)
 
     started = time.monotonic()
     await talk.cancel()
 
     assert (await turn).outcome is Outcome.CANCELLED
     assert time.monotonic() - started < 20
-    assert not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE
+    assert not is_alive(sleeper)
     turn = await talk.begin("think hard", stall.reached.is_set)
     await talk.cancel()
     assert (await turn).outcome is Outcome.CANCELLED

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 import time
 
 import psutil
@@ -7,6 +8,7 @@ import pytest
 from minionry.agents.protocol import Outcome
 from minionry.agents.turn import MAX_REPLY_CHARACTERS
 from tests.support.machine import eventually
+from tests.terminals.support import is_alive
 
 pytestmark = pytest.mark.anyio
 
@@ -17,8 +19,7 @@ async def shell(converse):
 
 
 def alive(pids):
-    processes = [psutil.Process(pid) for pid in map(int, pids.split()) if psutil.pid_exists(pid)]
-    return [process for process in processes if process.status() != psutil.STATUS_ZOMBIE]
+    return [pid for pid in map(int, pids.split()) if is_alive(pid)]
 
 
 async def test_both_kinds_of_output_are_the_reply_and_input_is_closed(shell, directory):
@@ -86,9 +87,10 @@ async def test_a_huge_reply_keeps_its_start_and_its_end(shell):
 
 
 async def test_background_processes_outlive_their_turn_but_not_the_agent(shell, directory):
-    chatty = await shell.prompt("(sleep 0.2; head -c 1000000 /dev/zero && touch wrote; sleep 600) & echo $!")
+    later = "until [ -e go ]; do sleep 0.01; done; head -c 1000000 /dev/zero && touch wrote; sleep 600"
+    chatty = await shell.prompt(f"({later}) & echo $!")
     bare = await shell.prompt("env -i sleep 600 & echo $!; sleep 0.05")
-    await shell.prompt("until [ -e wrote ]; do sleep 0.01; done")
+    await shell.prompt("touch go; until [ -e wrote ]; do sleep 0.01; done")
     assert len(alive(chatty.text + bare.text)) == 2
 
     await shell.close()
@@ -116,6 +118,7 @@ async def test_stopping_ends_even_what_ignores_sigterm(shell, way):
 
 @pytest.mark.parametrize("steps", range(1, 5))
 async def test_cancelling_at_once_leaves_nothing_running(shell, directory, steps):
+    earlier = set(threading.enumerate())
     turn = asyncio.create_task(shell.prompt("sleep 600"))
     for _ in range(steps):
         await asyncio.sleep(0)
@@ -123,7 +126,8 @@ async def test_cancelling_at_once_leaves_nothing_running(shell, directory, steps
     await shell.cancel()
 
     assert (await turn).outcome is Outcome.CANCELLED
-    await asyncio.sleep(0.3)  # a thread may still be starting it, and then ends it
+    # A thread may still be starting it, and then ends it.
+    eventually(lambda: "agent process" not in (each.name for each in set(threading.enumerate()) - earlier))
     eventually(lambda: str(directory) not in (each.info["cwd"] for each in psutil.process_iter(["cwd"])))
 
 

@@ -148,8 +148,9 @@ def test_a_real_agent_asks_to_land_and_mends_the_conflict_that_comes_back(agent,
 
 
 def test_a_landing_waits_for_the_turn_and_takes_nothing_from_one_that_is_stopped(repo):
-    hire(repo, "a")
+    a = hire(repo, "a")
     repo.ok("minion", "send", "a", "edit half done\nhang")
+    eventually((a / "half").read_text)
     with repo.start("land", "a") as client:
         assert 'waiting for the minion "a"' in client.stderr.readline()
         repo.ok("minion", "stop", "a")

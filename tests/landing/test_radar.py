@@ -27,8 +27,10 @@ def warnings(repo):
 
 
 def keep_busy(repo, tmp_path, *names):
+    """Returns once each has its prompt, into which an early warning would otherwise go."""
     for name in names:
-        repo.ok("minion", "send", name, f"wait {tmp_path}/go")
+        repo.ok("minion", "send", name, f"say Busy\nwait {tmp_path}/go")
+        hears(repo, name, "say Busy")
 
 
 def test_only_what_git_cannot_merge_is_a_conflict_and_the_answer_is_for_now(repo):

@@ -26,7 +26,8 @@ def test_a_large_text_arrives_whole_and_a_line_that_would_be_cut_is_refused(repo
 def test_a_shell_takes_several_lines_as_one_paste_and_keys_by_name(repo):
     start(repo, "sh", *BASH, env={"PS1": "ready> "})
     shows(repo, "sh", "ready>")
-    repo.ok("terminal", "send", "sh", f"printf '%s' 'a\tb\n{'c' * 5000}' > said\necho $((6 * 7)); sleep 600")
+    waits = "sh -c 'echo $((6 * 7)); exec sleep 600'"  # one process, so that Ctrl-C cannot fall between two
+    repo.ok("terminal", "send", "sh", f"printf '%s' 'a\tb\n{'c' * 5000}' > said\n{waits}")
     shows(repo, "sh", "\n42")
     assert (repo / "said").read_text() == f"a\tb\n{'c' * 5000}"
     repo.ok("terminal", "send", "sh", "--key", "C-c", "echo status $?")

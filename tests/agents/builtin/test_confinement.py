@@ -75,9 +75,10 @@ def test_a_checkout_that_was_made_to_follow_a_workspace_stays_in_doubt(own_repo)
 
 
 def test_a_commit_stays_suspect_if_the_daemon_dies_during_the_command(user, own_repo, bob, model):
-    model.when("commit", Run("git commit -qm Mine --allow-empty; sleep 60"))
+    model.when("commit", Run("git commit -qm Mine --allow-empty; touch done; sleep 60"))
     own_repo.ok("minion", "send", "bob", "commit")
-    eventually(lambda: own_repo.git("log", "-1", "--format=%s") == "Mine")
+    eventually((own_repo / "done").exists)  # the commit shows while git still holds its locks
+    assert own_repo.git("log", "-1", "--format=%s") == "Mine"
     user.kill_daemon()
     assert is_suspect(own_repo, made := own_repo.head())
     assert not is_suspect(own_repo, own_repo.commit({"by": "the user"})) and is_suspect(own_repo, made)
