@@ -106,8 +106,6 @@ class Soak:
             assert "unexpected" not in str(state), state
             if state["status"] == "failed":
                 self._post(f"retry-execution/{execution}")
-            elif (minion := state["tasks"][0]["minionId"]) and self._is_paused(minion):
-                self._post(f"minions/{minion}/resume")
             return state["status"] == "completed" and state
 
         assert self.repo.git("show", f"{eventually(completed, 60)['branch']}:made") == name
@@ -140,8 +138,6 @@ class Soak:
                 assert client.recv(12) in (b"HTTP/1.1 101", b"HTTP/1.1 200", b"HTTP/1.1 507")
 
     def settle(self):
-        """What a user does once there is room again."""
-        self._post("comms/resume")
         busy = []
 
         def at_rest():
@@ -165,10 +161,6 @@ class Soak:
         filler.unlink()
         self.full_until = time.monotonic()
 
-    def _is_paused(self, minion):
-        """A full disk pauses a task's minion as it does any other."""
-        return self.http.get(f"/api/minions/{minion}").json()["state"] == "paused"
-
     def _workspace(self, name):
         self._post("workspaces", name=name)
         return self.http.get(f"/api/workspaces/{name}", params={"project": str(self.repo.path)}).json()
@@ -190,8 +182,6 @@ class Soak:
         def ended():
             turn = self.http.get(f"/api/turns/{number}?wait=1").json()
             assert "unexpected" not in str(turn["error"]), turn
-            if turn["state"] == "queued":  # a full disk pauses a minion
-                self._post(f"minions/{minion}/resume")
             return turn["state"] not in ("queued", "running") and turn
 
         return eventually(ended, 60)
@@ -251,7 +241,6 @@ def test_faults_lose_nothing_and_leave_nothing_growing(repo):
         soak, end = Soak(repo, http), time.monotonic() + SECONDS
         parties = [soak.fill_the_disk, soak.keep_work, soak.land, soak.send_comms, soak.flood, soak.hang]
         parties += [soak.lose_a_directory, soak.run_a_workflow, soak.come_and_go_without_reading]
-        soak.run_a_workflow("first")  # the engine starts only where there is room
         with soak.deaf_clients("brood 300 8000\nhang"):
             while len(figures) < 2 or time.monotonic() < end - 1:
                 began = time.monotonic()

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -10,6 +11,14 @@ from minionry.errors import MinionryError
 
 _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
+
+# Threads here mostly wait for git or for a setup command, so there can be many more of them than cores.
+THREADS = 256
+
+
+def provide_threads() -> None:
+    """Give the running loop a new pool for `asyncio.to_thread`."""
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
 
 
 class TaskSet(set[asyncio.Task[Any]]):
@@ -19,6 +28,19 @@ class TaskSet(set[asyncio.Task[Any]]):
         self.add(task := asyncio.create_task(work))
         task.add_done_callback(self.discard)
         return task
+
+    def start_chore(self, what: str, work: Awaitable[object]) -> None:
+        """Nobody waits for its end, so a failure is logged."""
+
+        async def logged() -> None:
+            with despite_failure(what):
+                await work
+
+        self.start(logged())
+
+    def cancel(self) -> None:
+        for task in self:
+            task.cancel()
 
 
 @contextmanager

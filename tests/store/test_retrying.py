@@ -9,7 +9,7 @@ from minionry.store import retrying
 @pytest.fixture
 def write(monkeypatch):
     """It meets a full disk twice."""
-    monkeypatch.setattr(retrying, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(retrying, "PAUSE_SECONDS", 0)
     failures = [MinionryError("the disk is full", "free some space", Fault.NO_SPACE) for _ in range(2)]
 
     async def write():

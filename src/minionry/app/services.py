@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 from minionry.agents.protocol import Team
 from minionry.app import housekeeping
@@ -10,6 +9,7 @@ from minionry.app.disks import Disks
 from minionry.app.executions import Executions
 from minionry.app.hosts import Hosts
 from minionry.app.landing import Landing
+from minionry.background import provide_threads
 from minionry.home import Home
 from minionry.minions.service import Minions
 from minionry.processes import TAG, ProcessTree, clean_environment, tagged
@@ -21,16 +21,13 @@ from minionry.workspaces import recovery
 from minionry.workspaces.projects import Projects
 from minionry.workspaces.service import Workspaces
 
-# Threads here mostly wait for git or for a setup command, so there can be many more of them than cores.
-THREADS = 256
-
 
 class App:
     """Made on the event loop, before the first request."""
 
     def __init__(self, home: Home, team: Team, application: Application | None = None) -> None:
         """With an application it is a worker."""
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+        provide_threads()
         self.home = home
         self.hosts = Hosts(home, application)
         self.store = self.hosts.store

@@ -6,18 +6,19 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from minionry.agents import catalog
 from minionry.agents.protocol import Outcome, Reply
 from minionry.background import TaskSet, run_until
-from minionry.errors import MinionryError
+from minionry.errors import Fault, MinionryError
 from minionry.minions import budgets
 from minionry.minions.driver import Driver, Manner
 from minionry.minions.ledger import Begun
 from minionry.minions.records import USER, Comm, CommState, Draft, Minion, State, Turn, TurnState
 from minionry.processes import Environment
-from minionry.store.retrying import until_stored
+from minionry.store.retrying import PAUSE_SECONDS, until_stored
 
 if TYPE_CHECKING:
     from minionry.minions.service import Minions
@@ -158,8 +159,7 @@ class Conversation:
                 return
             self._stopping = True
             try:
-                for errand in self._errands:
-                    errand.cancel()
+                self._errands.cancel()
                 await self._wind_down()
                 while state and self._queue:
                     await self._end(self._queue.popleft()[0], _STOPPED, CommState.HELD)
@@ -215,8 +215,11 @@ class Conversation:
                 self._abort.clear()
                 try:
                     await self._next_turn()
-                except MinionryError as error:  # a budget, broken settings, or a full disk
-                    await self._hold(f"{error.message} ({error.hint})", then="minionry comms resume")
+                except MinionryError as error:
+                    if error.fault is Fault.NO_SPACE and not self.on_hold:
+                        await self._wait_for_room(error)
+                    else:  # a budget, or broken settings
+                        await self._hold(f"{error.message} ({error.hint})", then="minionry comms resume")
                 finally:
                     self._minions.slots.give_back(self.minion.id)
         finally:
@@ -285,9 +288,8 @@ class Conversation:
             self._queue.appendleft((turn, environment))
             if divisible:
                 self._most_comms, self.minion.task_givers = len(begun.comms) // 2, begun.earlier_givers
-            await asyncio.to_thread(
-                self._minions.post.mailroom.shift, self.minion.id, CommState.HANDED, CommState.WAITING
-            )
+            take_back = partial(self._minions.post.mailroom.shift, self.minion.id, CommState.HANDED, CommState.WAITING)
+            await until_stored(f"turn {turn.id}", partial(asyncio.to_thread, take_back), lambda: self._stopping)
             if lacks_key:
                 advice = f"Log in ({reply.hint}), or go to a shell that has its key"
                 await self._hold(f"{reply.error}. {advice}", then=f"minionry minion resume {self.minion.name}")
@@ -301,6 +303,13 @@ class Conversation:
             reply = replace(reply, error=error, hint="put the material in a file, and send its path")
             self.minion.owe_report(comm.sender, USER)
         await self._end(begun.turn, reply, handed)
+
+    async def _wait_for_room(self, error: MinionryError) -> None:
+        """The pause is only in memory, and ends with the next try."""
+        self.minion.state = State.PAUSED
+        self.minion.error = f"{error.message} ({error.hint}); it carries on when there is room"
+        self._has_mail |= not self._queue
+        await run_until(self._abort, asyncio.sleep(PAUSE_SECONDS))
 
     async def _hold(self, cause: str, then: str | None = None) -> None:
         self._pause = reason = f"{cause}; then: {then}" if then else cause

@@ -20,8 +20,9 @@ import filelock
 import uvicorn
 
 from minionry.agents.protocol import Team
-from minionry.app.services import THREADS, App
+from minionry.app.services import App
 from minionry.app.tools import TOOLS
+from minionry.background import THREADS
 from minionry.errors import Fault, MinionryError
 from minionry.files import write_atomically
 from minionry.home import Home

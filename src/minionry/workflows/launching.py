@@ -1,8 +1,11 @@
 """Starting DBOS, on a SQLite file of its own or on the team's Postgres. Importing this module takes half a second."""
 
+import asyncio
+import errno
 import logging
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
@@ -10,7 +13,8 @@ from typing import TYPE_CHECKING
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 from sqlalchemy import Engine, ExceptionContext, event
 
-from minionry.errors import MinionryError
+from minionry.background import provide_threads
+from minionry.errors import Fault, MinionryError
 from minionry.store import sqlite
 
 if TYPE_CHECKING:
@@ -36,21 +40,37 @@ DAEMON, WORKER = Role("minionry", "1"), Role("minionry-worker", "worker-1")
 
 def on_sqlite(path: str) -> Engine:
     try:
-        database = sqlite.engine_for(path, pool_size=8, isolation_level="IMMEDIATE", timeout=30)
-        database.connect().close()
-        _migrate(f"sqlite:///{path}")
-        event.listen(database, "handle_error", _wait_for_room)
+        with _needing_room():
+            database = sqlite.engine_for(path, pool_size=8, isolation_level="IMMEDIATE", timeout=30)
+            database.connect().close()
+            _migrate(f"sqlite:///{path}")
+    except MinionryError:
+        raise
     except Exception as error:
-        hint = (
-            "check that its disk has room; if it is damaged, move it away: it holds nothing that is not known elsewhere"
-        )
+        hint = "if it is damaged, move it away: it holds nothing that is not known elsewhere"
         raise MinionryError(f"cannot open {path}: {getattr(error, 'orig', error)}", hint) from error
+    event.listen(database, "handle_error", _wait_for_room)
     return database
+
+
+@contextmanager
+def _needing_room() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if _lacks_room(error) or _lacks_room(error.__cause__):
+            raise MinionryError("the disk is full", "free some space", Fault.NO_SPACE) from error
+        raise
+
+
+def _lacks_room(error: BaseException | None) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) or getattr(error, "errno", 0) == errno.ENOSPC
 
 
 def _wait_for_room(failure: ExceptionContext) -> None:
     """DBOS tries again after these words. After any others it drops the workflow, whose execution would never end."""
-    if getattr(failure.original_exception, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+    if _lacks_room(failure.original_exception):
         raise sqlite3.OperationalError(f"database is locked until its disk has room: {failure.original_exception}")
 
 
@@ -80,7 +100,8 @@ def client(database: Engine, role: Role) -> DBOSClient:
 
 def make_queue(database: Engine, role: Role, queue: str) -> None:
     """A queue that is registered after the launch stays unserved for a second."""
-    client(database, role).register_queue(queue, polling_interval_sec=LOOK_SECONDS)
+    with _needing_room():
+        client(database, role).register_queue(queue, polling_interval_sec=LOOK_SECONDS)
 
 
 def launch(database: Engine, role: Role, queue: str, executor: str) -> None:
@@ -97,23 +118,40 @@ def launch(database: Engine, role: Role, queue: str, executor: str) -> None:
             "log_level": "WARNING",
             "enable_otlp": False,
             "use_listen_notify": False,
-            "notification_listener_polling_interval_sec": 3600,  # we send no messages
+            "notification_listener_polling_interval_sec": 0.25,  # `halt` waits it out; it has no messages to seek
+            "run_migrations": False,
         }
     )
     DBOS.listen_queues([queue])
-    DBOS.launch()
+    try:
+        with _needing_room():
+            DBOS.launch()
+    except Exception:
+        DBOS.destroy()  # or it would take itself for launched
+        raise
 
 
-def sweep(is_running: Callable[[str], bool]) -> None:
+def has_work(database: Engine) -> bool:
+    return bool(client(database, DAEMON).list_workflows(status=list(ALIVE), limit=1, load_input=False))
+
+
+async def halt() -> None:
+    """No workflow is alive. DBOS has put its own threads in the place of the loop's, and now ends them."""
+    provide_threads()
+    await asyncio.sleep(0.05)  # it drops the calls that no thread has taken up yet
+    await asyncio.to_thread(DBOS.destroy)
+
+
+def sweep(database: Engine, is_running: Callable[[str], bool]) -> None:
     """Delete the checkpoints of executions that have ended. Each workflow's id starts with its execution's. Blocks."""
     yesterday = (datetime.now(UTC) - timedelta(days=1)).timestamp() * 1000
-    applications = [DAEMON.application, WORKER.application]
+    applications, dbos = [DAEMON.application, WORKER.application], client(database, DAEMON)
     spent = [
         each.workflow_id
-        for each in DBOS.list_workflows(load_input=False, load_output=False, application_name=applications)
+        for each in dbos.list_workflows(load_input=False, load_output=False, application_name=applications)
         # A dead worker's stay alive for ever.
         if not is_running(each.workflow_id.partition("-")[0])
         and (each.status not in ALIVE or (each.updated_at or 0) < yesterday)
     ]
     for start in range(0, len(spent), _BATCH):
-        DBOS.delete_workflows(spent[start : start + _BATCH])
+        dbos.delete_workflows(spent[start : start + _BATCH])

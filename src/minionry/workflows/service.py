@@ -1,29 +1,23 @@
 """All executions: starting, resuming, cancelling and retrying them. Lives on the event loop."""
 
 import asyncio
-import importlib
-import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
-
-from sqlalchemy import Engine
+from typing import Any
 
 from minionry.background import TaskSet
 from minionry.errors import MinionryError
 from minionry.files import delete_folder
 from minionry.git import repository
 from minionry.processes import Environment
-from minionry.store.sqlite import SqliteStore
+from minionry.store.retrying import until_stored
 from minionry.workflows import reading
 from minionry.workflows.context import Context, Services, explain, folder_of
 from minionry.workflows.format import Workflow
 from minionry.workflows.graph import Graph
 from minionry.workflows.records import Execution, Status, TaskRecord, TaskState
 from minionry.workflows.run import Run
-
-if TYPE_CHECKING:
-    from minionry.store.postgres import PostgresStore
+from minionry.workflows.standby import Standby
 
 _CANCEL_SECONDS = 10  # how long a request to cancel waits for the end
 
@@ -35,7 +29,7 @@ class Runner:
         self.listeners = services.listeners
         self.services = services
         self._runs: dict[str, asyncio.Task[Run]] = {}
-        self._launching: asyncio.Task[None] | None = None
+        self._standby = Standby(services.store, services.workspaces.home.root, self._find)
         self._seeing_through = TaskSet()
         self._admitting = asyncio.Lock()
         for execution in self.journal.running():
@@ -113,14 +107,15 @@ class Runner:
 
     async def _see_through(self, execution: Execution, loading: asyncio.Task[Run]) -> None:
         run = await loading
-        try:
-            await self._launch()
-            from minionry.workflows import engine
+        with self._standby.needed():
+            try:
+                await until_stored(f"the start of {execution.id}", self._standby.launch, run.context.stop.is_set)
+                from minionry.workflows import engine
 
-            await engine.start(run)
-        except Exception as error:
-            await run.finish(explain(error))
-        await run.ended.wait()
+                await engine.start(run)
+            except Exception as error:
+                await run.finish(None if run.context.stop.is_set() else explain(error))
+            await run.ended.wait()
         if self._runs.get(execution.id) is loading:
             del self._runs[execution.id]
 
@@ -128,28 +123,6 @@ class Runner:
         run = await loading if (loading := self._runs.get(execution)) else None
         return run if run and run.execution.round == round and not run.ended.is_set() else None
 
-    async def _launch(self) -> None:
-        if self._launching is None or (self._launching.done() and self._launching.exception()):
-            self._launching = asyncio.create_task(self._load_engine())
-        await self._launching
-
-    async def _load_engine(self) -> None:
-        engine = await asyncio.to_thread(importlib.import_module, "minionry.workflows.engine")
-        engine.launch(await asyncio.to_thread(self._prepare, engine.QUEUE), self._find)
-
-    def _prepare(self, queue: str) -> Engine:
-        from minionry.workflows import launching
-
-        if isinstance(store := self.services.store, SqliteStore):
-            database = launching.on_sqlite(os.path.join(self.services.workspaces.home.root, "workflows.db"))
-        else:
-            database = launching.on_postgres(cast("PostgresStore", store))
-        launching.make_queue(database, launching.DAEMON, queue)
-        return database
-
     def sweep(self) -> None:
         """Drop what DBOS holds of executions that have ended. Blocks."""
-        if self._launching and self._launching.done() and not self._launching.exception():
-            from minionry.workflows import launching
-
-            launching.sweep(self._runs.__contains__)
+        self._standby.sweep(self._runs.__contains__)
