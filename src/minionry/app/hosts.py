@@ -27,6 +27,7 @@ class Hosts:
     def __init__(self, home: Home, application: Application | None) -> None:
         self.shared: PostgresStore | None = None
         self.member: Member | None = None
+        self._owned: PostgresStore | None = None  # the shared store, in a team's daemon
         self._office: Office | None = None
         self._home = home
         self._application = application
@@ -37,23 +38,23 @@ class Hosts:
                 message = f"{home.root} has an unfinished execution of its own, {execution.id}"
                 raise MinionryError(message, "give the worker a home of its own with MINIONRY_HOME")
         elif binding.address() and not binding.is_a_workers(home):
-            self.store = self.shared = binding.on_postgres(home)
+            self.store = self.shared = self._owned = binding.on_postgres(home)
         else:
             self.store = binding.on_sqlite(home)
 
     @property
     def outage(self) -> MinionryError | None:
-        return self.shared.outage if self.shared and not self._application else None
+        return self._owned.outage if self._owned else None
 
     def make_crew(self, minions: Minions, listeners: Listeners) -> "Crew | None":
-        if self.shared and not self._application:
+        if store := self._owned:
             from minionry.workers.board import Board
             from minionry.workers.crew import Crew
             from minionry.workers.office import Office
 
-            board = Board(self.shared, listeners)
-            self._office = Office(self.shared, board, minions)
-            return Crew(self.shared, board)
+            board = Board(store, listeners)
+            self._office = Office(store, board, minions)
+            return Crew(store, board)
         return None
 
     async def join(self, services: Services, feed: Feed) -> None:
@@ -86,8 +87,8 @@ class Hosts:
 
     def stop_waiting(self) -> None:
         """A stop must not wait for a database that is away."""
-        if self.shared and not self._application:
-            self.shared.is_patient = False
+        if self._owned:
+            self._owned.is_patient = False
 
     async def close(self) -> None:
         if self._office:

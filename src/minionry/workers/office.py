@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 from sqlalchemy import select
 
+from minionry.background import TaskSet, despite_failure
 from minionry.minions.records import Minion
 from minionry.minions.service import Minions
 from minionry.store.database import Transaction
 from minionry.store.worker_tables import reports, signals, workers
 from minionry.workers import visitors
 from minionry.workers.board import Board
-from minionry.workers.chores import Chores, logging_failure
 from minionry.workers.records import BEAT_SECONDS, DAEMON, LOST_SECONDS, ROSTER_CHANGED, Report, Signal, WorkerState
 from minionry.workers.roster import Roster, notice
 from minionry.workers.visitors import Visitors
@@ -34,7 +34,7 @@ _WAITING = select(reports, _HEARD.label("heard")).order_by(reports.c.id).limit(_
 
 class Office:
     def __init__(self, store: "PostgresStore", board: Board, minions: Minions) -> None:
-        self.chores = Chores()
+        self.chores = TaskSet()
         self._store = store
         self._board = board
         self._roster = Roster(store)
@@ -46,7 +46,8 @@ class Office:
         self._must_look = True
         for host in self._visitors.hosts():
             self._signal(host, Signal(verb="recap"))
-        self.chores.add(store.listen(DAEMON, self._hear), self._attend())
+        self.chores.start_chore("listen for the workers", store.listen(DAEMON, self._hear))
+        self.chores.start(self._attend())
 
     def _hear(self, payload: str) -> None:
         self._must_look |= payload == ROSTER_CHANGED
@@ -55,9 +56,11 @@ class Office:
     async def _attend(self) -> None:
         while True:
             self._has_news.clear()
-            await logging_failure(self._receive())  # first, since a worker's last words come before its leaving
+            with despite_failure("take the workers' reports"):
+                await self._receive()  # first, since a worker's last words come before its leaving
             if self._must_look or time.monotonic() - self._looked >= BEAT_SECONDS:
-                await logging_failure(self._look())
+                with despite_failure("look for lost workers"):
+                    await self._look()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._has_news.wait(), BEAT_SECONDS)
 
@@ -130,7 +133,7 @@ class Office:
             async with self._signalling:
                 await self._board.write(store)
 
-        self.chores.add(in_order())
+        self.chores.start_chore(f"signal the worker {host}", in_order())
 
 
 def _store_given_up(write: Transaction, minions: Sequence[Minion]) -> None:

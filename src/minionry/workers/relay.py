@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import select
 
+from minionry.background import TaskSet, despite_failure
 from minionry.errors import MinionryError
 from minionry.minions.records import Approval, Origin
 from minionry.minions.service import Minions
@@ -18,7 +19,6 @@ from minionry.store.database import Event
 from minionry.store.feed import Feed, everyone
 from minionry.store.grants import Grant, Grants
 from minionry.store.worker_tables import reports, signals
-from minionry.workers.chores import Chores, logging_failure
 from minionry.workers.clones import Clones
 from minionry.workers.records import BEAT_SECONDS, DAEMON, Sighting, Signal
 from minionry.workers.roster import notice
@@ -44,18 +44,18 @@ class Relay:
         self._session = session
         self._sent = self._own.last_event()
         self._sending = asyncio.Lock()
-        self._obeying = Chores()
+        self._obeying = TaskSet()
 
     async def report(self) -> None:
         """For ever. The first report tells the daemon that the last session's minions have gone."""
-        await logging_failure(self.recap())
+        with despite_failure("report to the daemon"):
+            await self.recap()
         while not self._feed.closed:
-            if not await logging_failure(self._report_news()):
-                await asyncio.sleep(BEAT_SECONDS)
-
-    async def _report_news(self) -> None:
-        await self._feed.wait_for(lambda: self._own.last_event() > self._sent, 600, everyone)
-        await self.flush()
+            with despite_failure("report to the daemon"):
+                await self._feed.wait_for(lambda: self._own.last_event() > self._sent, 600, everyone)
+                await self.flush()
+                continue
+            await asyncio.sleep(BEAT_SECONDS)
 
     async def flush(self) -> None:
         async with self._sending:
@@ -66,7 +66,8 @@ class Relay:
         """Act on the signals that have come."""
         mine = select(signals).where(signals.c.session == self._session).order_by(signals.c.id)
         if rows := await asyncio.to_thread(self._shared.rows, mine):
-            self._obeying.add(*(self._obey(Signal.model_validate(row.body)) for row in rows))
+            for row in rows:
+                self._obeying.start_chore("obey the daemon", self._obey(Signal.model_validate(row.body)))
             done = signals.delete().where(signals.c.id.in_([row.id for row in rows]))
             await asyncio.to_thread(self._shared.rows, done)
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import select
 
 from minionry.agents import catalog
+from minionry.background import TaskSet, despite_failure
 from minionry.config import UserConfig
 from minionry.errors import Fault, MinionryError, count
 from minionry.processes import Environment
@@ -20,7 +21,6 @@ from minionry.store import binding
 from minionry.store.feed import Feed
 from minionry.store.grants import Grants
 from minionry.store.worker_tables import assignments
-from minionry.workers.chores import Chores, logging_failure
 from minionry.workers.clones import Clones
 from minionry.workers.records import BEAT_SECONDS, Application
 from minionry.workers.relay import Relay
@@ -57,7 +57,7 @@ class Member:
         self._orders: dict[str, Order] = {}
         self._known: dict[str, float | None] = {}  # its assignments; with a time, since when the job is awaited
         self._called = asyncio.Event()
-        self._chores = Chores()
+        self._chores = TaskSet()
 
     async def start(self) -> None:
         application, workspaces = self._application, self._workspaces
@@ -69,8 +69,11 @@ class Member:
         await self._shop.clear_leftovers()
         await asyncio.to_thread(self.roster.join, application, self._agents, self._home, self._session)
         delivery.receive(database, self.name, self._session, self._perform)
-        self._chores.add(self._every_beat(self._beat), self._every_beat(self._shop.tidy), self._attend())
-        self._chores.add(self._relay.report(), self._shared.listen(self._session, self._hear))
+        self._chores.start(self._every_beat("send a heartbeat", self._beat))
+        self._chores.start(self._every_beat("tidy up after jobs", self._shop.tidy))
+        self._chores.start(self._attend())
+        self._chores.start(self._relay.report())
+        self._chores.start_chore("listen for the daemon", self._shared.listen(self._session, self._hear))
         state = (await asyncio.to_thread(self.roster.get, self.name)).state
         room, agents = count(application.capacity, "task"), ", ".join(self._agents)
         application.say(f'Worker "{self.name}" is {state}, with room for {room} and these agents: {agents}')
@@ -91,10 +94,11 @@ class Member:
         delivery.wake(self.name)
         self._called.set()
 
-    async def _every_beat(self, act: Callable[[], Awaitable[None]]) -> None:
+    async def _every_beat(self, what: str, act: Callable[[], Awaitable[None]]) -> None:
         while True:
             await asyncio.sleep(BEAT_SECONDS)
-            await logging_failure(act())
+            with despite_failure(what):
+                await act()
 
     async def _beat(self) -> None:
         if self._own.is_full:  # it could not even say that it has failed, so its silence must move its jobs
@@ -111,8 +115,10 @@ class Member:
         while True:
             await self._called.wait()
             self._called.clear()
-            await logging_failure(self._reconcile())
-            await logging_failure(self._relay.obey())
+            with despite_failure("see which jobs are still this worker's"):
+                await self._reconcile()
+            with despite_failure("read the daemon's signals"):
+                await self._relay.obey()
 
     async def _reconcile(self) -> None:
         """Stop what has been cancelled, or given to another."""

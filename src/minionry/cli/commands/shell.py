@@ -14,8 +14,10 @@ from minionry.errors import MinionryError
 def shell_init(args: Namespace, client: Client) -> Result:
     """Print the script that gives a shell completion and `minionry cd`. End ~/.bashrc or ~/.zshrc with
     eval "$(minionry shell-init bash)", or zsh; and config.fish with: minionry shell-init fish | source"""
-    with open(os.path.join(os.path.dirname(completion.__file__), f"init.{args.shell}")) as file:
-        script = file.read().rstrip()
+    from importlib.resources import files
+
+    parts = ["init.fish"] if args.shell == "fish" else ["cd.sh", f"init.{args.shell}"]
+    script = "\n".join(files(completion).joinpath(part).read_text() for part in parts).rstrip()
     return Result({"script": script}, script)
 
 

@@ -1,15 +1,3 @@
-function minionry {
-    local directory word
-    if [[ ${1-} == cd || ( ${1-} == -C && ${3-} == cd ) ]]; then
-        for word in "$@"; do
-            case $word in -h | --help | --json) command minionry "$@"; return ;; esac
-        done
-        directory=$(command minionry "$@") && cd -- "$directory"
-    else
-        command minionry "$@"
-    fi
-}
-
 function _minionry {
     local -a lines finished folders
     lines=("${(@f)$(command minionry --complete zsh "${(j: :)words[1,CURRENT]}" 2>/dev/null </dev/null)}")
