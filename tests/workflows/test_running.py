@@ -205,3 +205,14 @@ def test_an_executions_branch_can_be_landed(repo):
     state = run(repo, [shell(n, f"echo {n} > {n}.txt") for n in range(5)])
     assert repo.json("land", state["executionId"])[0]["status"] == "landed"
     assert [(repo / f"{n}.txt").read_text() for n in range(5)] == [f"{n}\n" for n in range(5)]
+
+
+def test_last_stands_for_the_projects_newest_execution_except_in_a_deletion(repo, plain):
+    assert "no executions yet" in repo.fails("workflow", "show", "last")
+    run(repo, [shell("a", "echo old > a.txt")])
+    newest = start(repo, [shell("a", "echo new > a.txt")])
+    run(plain, [shell("a", "true")])
+    assert repo.json("workflow", "wait", "last")["executionId"] == newest
+    repo.ok("workflow", "deliverables", "last")
+    assert (repo / "deliverables/a.txt").read_text() == "new\n"
+    assert 'no execution "last"' in repo.fails("workflow", "delete", "last")

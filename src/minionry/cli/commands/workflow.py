@@ -25,7 +25,7 @@ from minionry.errors import MinionryError, count
 
 _MOST_BYTES = 10_000_000
 _FILE = argument("file", metavar="FILE", help="a path, or a name from: minionry workflow list")
-_ID = argument("id", metavar="ID", help="an execution's id, from: minionry workflow history")
+_ID = argument("id", metavar="ID", help='an id from `minionry workflow history`, or "last" for the newest')
 _DETACH = flag("--detach", "return once it has started")
 
 
@@ -124,22 +124,22 @@ def run(args: Namespace, client: Client) -> Result:
 @command("workflow retry", _ID, _DETACH)
 def retry(args: Namespace, client: Client) -> Result:
     """run again the tasks that failed or were skipped"""
-    return executions.begun(args, client, client.post(f"/api/retry-execution/{quoted(args.id)}", project=None))
+    return executions.begun(args, client, client.post(f"/api/retry-execution/{_chosen(args, client)}", project=None))
 
 
 @command("workflow wait", _ID)
 def wait(args: Namespace, client: Client) -> Result:
     """follow an execution to its end; Ctrl-C leaves it running"""
-    return executions.followed(args, client, client.get(f"/api/execution-state/{quoted(args.id)}"), owns_it=False)
+    return executions.followed(args, client, client.get(f"/api/execution-state/{_chosen(args, client)}"), owns_it=False)
 
 
 @command("workflow show", _ID, argument("task", nargs="?", metavar="TASK", help="show this task's attempts and output"))
 def show(args: Namespace, client: Client) -> Result:
     """show where an execution stands"""
     if args.task is None:
-        state = client.get(f"/api/execution-state/{quoted(args.id)}")
+        state = client.get(f"/api/execution-state/{_chosen(args, client)}")
         return Result(state, executions.summary(state), state["notes"])
-    task = client.get(f"/api/execution-task/{quoted(args.id)}", task=args.task)
+    task = client.get(f"/api/execution-task/{_chosen(args, client)}", task=args.task)
     lines = [f"{task['title']}: {task['phase'] or task['state']}"]
     for each in task["attempts"]:
         which = f", candidate {each['candidate']}{' (kept)' * each['kept']}" * (task["attempts"][-1]["candidate"] > 1)
@@ -169,11 +169,11 @@ def history(args: Namespace, client: Client) -> Result:
 @command("workflow cancel", _ID)
 def cancel(args: Namespace, client: Client) -> Result:
     """stop an execution; the work that was accepted stays"""
-    state = client.post(f"/api/cancel-execution/{quoted(args.id)}", project=None)
+    state = client.post(f"/api/cancel-execution/{_chosen(args, client)}", project=None)
     return Result(state, executions.summary(state))
 
 
-@command("workflow delete", _ID)
+@command("workflow delete", argument("id", metavar="ID", help="an id from `minionry workflow history`"))
 def delete(args: Namespace, client: Client) -> Result:
     """delete an execution's records, deliverables and failed attempts for good; its branch stays"""
     return Result(client.post(f"/api/delete-execution/{quoted(args.id)}", project=None), f"Deleted {args.id}.")
@@ -192,9 +192,18 @@ def deliverables(args: Namespace, client: Client) -> Result:
     from minionry.cli.unpacking import unpack
 
     target = Path(_beside(client, args.to))
-    names = unpack(client.get_bytes(f"/api/deliverables/{quoted(args.id)}/download"), target, args.force)
+    names = unpack(client.get_bytes(f"/api/deliverables/{_chosen(args, client)}/download"), target, args.force)
     written = {"directory": str(target), "deliverables": [{"filename": name} for name in names]}
     return Result(written, output.visible(f"{count(len(names), 'file')} in {target}"))
+
+
+def _chosen(args: Namespace, client: Client) -> str:
+    """The execution's id, for a route's path."""
+    if args.id != "last":
+        return quoted(args.id)
+    for newest in client.get("/api/executions", project=client.project, limit=1)["executions"]:
+        return quoted(newest["executionId"])
+    raise MinionryError("this project has no executions yet", "minionry workflow run FILE")
 
 
 def _beside(client: Client, path: str) -> str:
