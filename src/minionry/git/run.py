@@ -3,15 +3,20 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from minionry.errors import Fault, MinionryError
+from minionry.home import Home
+from minionry.masking import Mask, nearby_files
 from minionry.processes import LOW_PRIORITY, Environment
 
 OLDEST_GIT = (2, 38)
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+_UNATTENDED = {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"}
 _INSTALL_HINT = "install git 2.38 or newer, and put it on PATH"
 
 # Our private commits must work without an identity, and on a machine that signs everything.
@@ -52,11 +57,31 @@ class Git:
                 input=os.fsencode(stdin) if stdin else None,
                 stdin=None if stdin else subprocess.DEVNULL,
                 capture_output=True,
-                env={**self.environment, "LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"},
+                env={**self.environment, **_UNATTENDED},
                 umask=self.umask,
             )
         except FileNotFoundError as error:
             raise MinionryError("git is not installed", _INSTALL_HINT) from error
+
+    def attempt_within(self, seconds: float, *arguments: str) -> subprocess.CompletedProcess[bytes] | None:
+        """For a command that talks to a remote. None if it took longer, and was ended with the programs that it ran."""
+        with subprocess.Popen(
+            self.command(*arguments),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={**self.environment, **_UNATTENDED},
+            start_new_session=True,  # or ssh would ask for a password on the terminal
+        ) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=seconds)
+            except subprocess.TimeoutExpired:
+                with suppress(OSError, subprocess.TimeoutExpired):
+                    os.killpg(process.pid, signal.SIGTERM)  # on which git removes its lock files
+                    process.wait(1)
+                process.kill()
+                return None
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def raw(self, *arguments: str, stdin: str = "", tolerate: int = 0) -> bytes:
         """The command's output. An exit status other than 0 and `tolerate` is an error."""
@@ -89,8 +114,16 @@ class Git:
             raise MinionryError(f"git {version} is too old", _INSTALL_HINT)
         return version
 
+    def complaint(self, result: subprocess.CompletedProcess[bytes]) -> str:
+        """git's error output, with known secrets hidden: it includes whatever hooks, filters and remotes printed."""
+        # From a subfolder or from git's own folder too, since a hook takes its secrets from the checkout.
+        folders = (self.directory, *self.directory.parents)
+        top = next((folder for folder in folders if os.path.lexists(folder / ".git")), self.directory)
+        mask = Mask().learn(Home(), self.environment, top, nearby_files(top))
+        return mask(result.stderr.decode(errors="replace")).strip()
+
     def failure(self, result: subprocess.CompletedProcess[bytes]) -> MinionryError:
-        said = result.stderr.decode(errors="replace").strip()
+        said = self.complaint(result)
         # Neither a checkout nor a ref update says why it could not write a file.
         cramped = re.search("(unable to|couldn't) write", said) and shutil.disk_usage(self.directory).free < 10**9
         if cramped or any(why in said for why in ("No space left on device", "quota exceeded", "Out of diskspace")):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +59,7 @@ class Remote:
 
     def fetch(self, refs: Mapping[str, str], with_tags: bool = False) -> None:
         """Each commit's ref becomes ours too. A commit that is here in full is passed over."""
-        pinned = self.git.run("for-each-ref", "--format=%(refname)", *refs.values()).split()
+        pinned = repository.list_refs(self.git, *refs.values())
         for commit, ref in ((commit, ref) for commit, ref in refs.items() if ref not in pinned):
             if not self.git.succeeds("rev-list", "--quiet", "--objects", commit, "--not", "--all"):
                 self._run(*_FETCH, *_BESIDE_OTHERS, *["--no-tags"] * (not with_tags), "--", self.name, f"{ref}:{ref}")
@@ -80,21 +79,13 @@ class Remote:
 
     def _run(self, *arguments: str, seconds: float = _TRANSFER_SECONDS) -> str:
         settings = (*NO_HOOKS, *_NO_STALLING, "-c", f"remote.{self.name}.mirror=false")
-        try:
-            result = subprocess.run(
-                self.git.command(*settings, *arguments),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                env={**self.git.environment, "LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"},
-                errors="replace",
-                timeout=seconds,
-                start_new_session=True,  # or ssh would ask for a password on the terminal
-            )
-            if not result.returncode:
-                return result.stdout
-            reason = " ".join(without_credentials(result.stderr).split())[:1000]
-        except subprocess.TimeoutExpired:
+        result = self.git.attempt_within(seconds, *settings, *arguments)
+        if result is None:
             reason = f"it did not answer in {seconds} seconds"
+        elif result.returncode:
+            reason = " ".join(without_credentials(self.git.complaint(result)).split())[:1000]
+        else:
+            return result.stdout.decode(errors="replace")
         hint = "each host must be able to fetch from it and push to refs/minionry/ there, with no prompt"
         kind = Rejected if re.search(r"rejected\]|couldn't find remote ref", reason) else MinionryError
         raise kind(f'git {arguments[0]} with the remote "{self.name}" failed: {reason}', hint)
