@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.machine import mounted
+from tests.support.machine import eventually, mounted
 from tests.support.user import contents
 from tests.workspaces.test_removal import COLLECT, CONFLICT, everything, recycle, trash_folder
 
@@ -245,3 +245,19 @@ def test_a_tree_in_which_a_file_is_still_open_is_not_recycled(repo):
     writer.communicate(b"\n")
     repo.ok("workspace", "restore", "w")
     assert (work / "README.md").read_text() == "hello\nlate\n"
+
+
+@pytest.mark.parametrize("way", ["empty", "list"])
+def test_an_entry_that_cannot_be_deleted_holds_up_neither_the_others_nor_the_list(user, own_repo, way):
+    own_repo.configure("spares = 0")
+    for name in ("older", "stuck", "newer"):
+        own_repo.workspace(name)
+    for name in ("older", "stuck", "newer"):
+        own_repo.ok("workspace", "remove", name)
+    with mounted(trash_folder(own_repo, "stuck") / "tree/data", "-t", "tmpfs", "none"):
+        if way == "empty":
+            said = own_repo.fails("trash", "empty")
+            assert "mount point" in said and "deleted 2 others" in said
+        else:
+            user.configure("trash_days = 0.000001")
+        eventually(lambda: [item["name"] for item in own_repo.json("trash", "list")] == ["stuck"])

@@ -19,6 +19,7 @@ from typing import Literal
 from pydantic import BaseModel
 from sqlalchemy import select
 
+from minionry.background import despite_failure
 from minionry.errors import Fault, MinionryError, count
 from minionry.files import delete_folder, disk_use, move_folder, require_no_mount, scrap_in, write_atomically
 from minionry.git import repository, worktrees
@@ -226,25 +227,35 @@ class Trash:
 
     def empty(self, project: str | None, name: str | None = None) -> list[TrashRow]:
         rows = self.rows(project) if name is None else [self.find(project, name)]
-        away = [row for row in rows if not _is_reachable(row)]
+        failures = []
         for row in rows:
-            if row not in away:
+            try:
+                _require_reachable(row)
                 self.purge(row)
-        if away:
-            message = f'"{away[0].name}" was not deleted, since {away[0].folder.parent} is not there'
-            others = f"; deleted {count(len(rows) - len(away), 'other')}" * (len(rows) > len(away))
-            raise MinionryError(message + others, "mount its disk; if that is gone, the entry expires by itself")
+            except MinionryError as error:
+                failures.append(error)
+        if failures:
+            first, deleted = failures[0], len(rows) - len(failures)
+            others = f"; deleted {count(deleted, 'other')}" if deleted else ""
+            raise MinionryError(first.message + others, first.hint, first.fault)
         return rows
 
     def expire(self, project: str | None, days: float) -> None:
         """An entry on a disk that is not mounted loses only its row, and recovery lists it again with the disk."""
         for row in self.rows(project):
             if row.removed + days * 86_400 < time.time():
-                self.purge(row)
+                with despite_failure(f"expire {row.folder}"):
+                    self.purge(row)
 
 
 def _is_reachable(row: TrashRow) -> bool:
     return row.folder.parent.is_dir()
+
+
+def _require_reachable(row: TrashRow) -> None:
+    if not _is_reachable(row):
+        message = f'"{row.name}" was not deleted, since {row.folder.parent} is not there'
+        raise MinionryError(message, "mount its disk; if that is gone, the entry expires by itself")
 
 
 def _rescue_commits(git: Git, entry: Entry) -> None:
