@@ -135,6 +135,37 @@ def test_workspaces_can_be_made_while_a_command_runs_in_the_checkout(own_repo):
     assert workspace.head() == own_repo.head()
 
 
+@pytest.mark.parametrize("folder", [".", "src"])
+@pytest.mark.parametrize("ignored", ["", ".mcp.json"])
+def test_a_running_commands_placeholders_change_nothing_about_included_files(own_repo, folder, ignored):
+    own_repo.commit({".gitignore": f".env\n{ignored}"})
+    own_repo.write({".worktreeinclude": ".env", "src/.env": "mine"})
+
+    with held_back(own_repo.user.at(own_repo / folder), "true"):
+        workspace = own_repo.workspace()
+
+    assert workspace.made["notes"] == [] and (workspace / "src/.env").read_text() == "mine"
+
+
+def test_a_worktree_can_be_adopted_while_a_command_runs_in_it(own_repo, tmp_path):
+    own_repo.git("worktree", "add", tmp_path / "theirs")
+
+    with held_back(own_repo.user.at(tmp_path / "theirs"), "true"):
+        assert own_repo.json("workspace", "adopt", tmp_path / "theirs")["adopted"]
+
+
+def test_a_landing_runs_the_users_hooks_in_their_worktree_while_a_command_runs_there(own_repo, tmp_path):
+    own_repo.git("worktree", "add", tmp_path / "theirs")
+    own_repo.write({".git/hooks/post-merge": f"#!/bin/sh\ntouch {tmp_path}/ran"})
+    (own_repo / ".git/hooks/post-merge").chmod(0o755)
+    own_repo.workspace("w", "--onto", "theirs").commit({"new": "1"})
+
+    with held_back(own_repo.user.at(tmp_path / "theirs"), "true"):
+        own_repo.ok("land", "w")
+
+    assert (tmp_path / "ran").exists()
+
+
 def test_a_command_in_a_subfolder_of_a_workspace_can_commit(tree):
     succeeds(tree.user.at(tree / "src"), "cat ../README.md > copy; git add copy; git commit -qm Copy")
 

@@ -314,3 +314,36 @@ def test_init_copes_with_odd_manifests(shared_user, tmp_path):
 def test_a_setup_input_that_is_no_pattern_is_named(repo):
     repo.configure("setup_inputs = ['foo\\']", trust=False)
     assert "setup_inputs.0: is not a pattern" in repo.fails("workspace", "new")
+
+
+def test_spares_catch_up_with_a_change_that_only_a_claim_has_noticed(repo):
+    repo.write({".worktreeinclude": ".env"})
+    repo.ok("workspace", "warm")
+    repo.write({"src/.env": "new"})
+    repo.workspace()
+    eventually(lambda: [(spare / "src/.env").read_text() for spare in repo.spares()] == ["new", "new"])
+
+
+@pytest.mark.parametrize(
+    "oddity",
+    [
+        "mkdir .claude; chmod 0 .claude",
+        "ln -s .codex .codex",
+        "mkdir -p data/inner; chmod 444 data",
+        "mkfifo .mcp.json",
+    ],
+)
+def test_what_cannot_be_looked_into_or_copied_prevents_no_workspace(repo, oddity):
+    repo.commit({".gitignore": ".env\n.mcp.json\n"})
+    repo.write({".worktreeinclude": ".env", ".env": "mine"})
+    repo.sh(oddity)
+    assert (repo.workspace() / ".env").read_text() == "mine"
+
+
+def test_work_goes_on_in_a_workspace_beside_which_nothing_can_be_written(own_repo, tmp_path):
+    own_repo.configure(f'spares = 0\nworktrees_dir = "{tmp_path}/trees"')
+    work = own_repo.workspace()
+    own_repo.ok("down")
+    (tmp_path / "trees").chmod(0o555)
+    own_repo.ok("minion", "new", "m", "--agent", "shell", "--dir", work.path)
+    assert own_repo.ok("minion", "send", "m", "echo $UV_LINK_MODE", "--wait").stdout.strip() == "copy"

@@ -129,7 +129,7 @@ def fast_forward(git: Git, commit: str) -> None:
     lasting = replace(git, environment={name: value for name, value in git.environment.items() if name != TAG})
     # In a tree of ours, an agent may have written the hooks.
     own = worktrees.git_directory_of(git.directory)
-    hooks = NO_HOOKS if own and (own / "minionry").exists() else ()
+    hooks = NO_HOOKS if own and worktrees.is_managed(own) else ()
     for wait in _LOCK_WAITS:
         result = lasting.attempt(*hooks, *_PLAIN_MERGE, "--ff-only", commit)
         if result.returncode == 0:

@@ -173,7 +173,8 @@ def delete_branch(git: Git, name: str, expected: str) -> bool:
 
 
 def list_refs(git: Git, *prefixes: str) -> list[str]:
-    return git.run("for-each-ref", "--format=%(refname)", *prefixes).split()
+    # As bytes, since a name may hold what Unicode counts as a space.
+    return list(map(os.fsdecode, git.raw("for-each-ref", "--format=%(refname)", *prefixes).split()))
 
 
 def delete_refs(git: Git, refs: list[str]) -> None:

@@ -84,6 +84,11 @@ def path_of(git_directory: Path) -> Path | None:
     return Path(os.path.normpath(git_directory / text.rstrip("\r\n"))).parent
 
 
+def is_managed(git_directory: Path) -> bool:
+    """Whether Minionry made the worktree, in any home. An empty folder is only the sandbox's placeholder."""
+    return any((git_directory / "minionry").glob("*"))
+
+
 def link(path: Path, git_directory: Path | str) -> None:
     (path / ".git").write_bytes(os.fsencode(f"gitdir: {git_directory}\n"))
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TextIO
 
 from minionry.errors import MinionryError
+from minionry.git import worktrees
 from minionry.git.run import Git
 from minionry.processes import Environment
 from minionry.sandbox.rules import Access, Rules
@@ -26,7 +27,7 @@ _THE_USERS = ("--exclude=minionry/*", "--branches", "--exclude=*/minionry/*", "-
 @contextmanager
 def noted(rules: Rules, common: Path, own: Path, environment: Environment) -> Iterator[None]:
     """Around a confined command. In a workspace it can normally move only branches that count as agents' anyway."""
-    in_a_workspace = own != common and any((own / _FOLDER).glob("*"))
+    in_a_workspace = own != common and worktrees.is_managed(own)
     writable = (path for path, access in rules.paths.items() if access is Access.WRITE)
     reaches_the_users = (common / "reftable").exists() or any(
         path.is_relative_to(common / "refs") and not path.is_relative_to(common / _OUR_BRANCHES) for path in writable

@@ -1,9 +1,10 @@
 """The ignored files that a workspace needs from the user's checkout: `.worktreeinclude`, agents' settings, hooks."""
 
+import errno
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,13 +60,13 @@ class Includes:
         """`rules` are the ignore files outside the checkout."""
         self._read_patterns()
         notes = [*self._slips]
-        paths = [*AGENT_SETTINGS, *self._matches(notes), *self._hooks(hooks_path)]
-        found = {path: sign for path in paths if (sign := signature(self._checkout / path)) is not None}
+        paths = [*self._copyable(AGENT_SETTINGS), *self._matches(notes), *self._copyable(self._hooks(hooks_path))]
+        found = {path: sign for path in paths if (sign := signature_in_reach(self._checkout / path)) is not None}
         if not found and not notes:
             return Included({}, [])
         folders = {above for folder in set(map(os.path.dirname, found)) for above in Path(folder, "_").parents}
         rules = [*rules, *(self._checkout / folder / ".gitignore" for folder in folders)]
-        key, tracked_now = (found, notes, {path: signature(path) for path in rules}), signature(index)
+        key, tracked_now = (found, notes, {path: signature_in_reach(path) for path in rules}), signature(index)
         if self._last is None or self._last[0] != key or self._index not in (None, tracked_now):
             reachable = [path for path in found if _is_plain_route(self._checkout, path)]
             ignored = repository.ignored(git, reachable)
@@ -76,6 +77,11 @@ class Includes:
             self._last = key, Included(files, notes + _not_ignored(loose))
         # A link's own signature does not change with the file that it points to.
         return Included({path: self._signature(path) for path in self._last[1].files}, self._last[1].notes)
+
+    def _copyable(self, paths: Iterable[str]) -> list[str]:
+        """Files and links. While a confined command runs in the checkout, `.mcp.json` may be an empty folder."""
+        full = ((path, f"{self._checkout}/{path}") for path in paths)
+        return [path for path, file in full if os.path.isfile(file) or os.path.islink(file)]
 
     def _signature(self, path: str) -> int:
         full = self._checkout / path
@@ -103,7 +109,7 @@ class Includes:
         while waiting:
             folder = waiting.pop()
             listing = self._listings.get(folder)
-            stamp = signature(f"{self._checkout}/{folder}")
+            stamp = signature_in_reach(f"{self._checkout}/{folder}")
             if listing is None or listing.stamp != stamp:
                 self._listings[folder] = listing = self._read(folder, stamp)
             if listing.is_virtual_environment:
@@ -119,7 +125,7 @@ class Includes:
         try:
             settled = time.time_ns() - path.stat().st_ctime_ns > _SETTLED_NS
             entries = {entry.name: entry for entry in os.scandir(path)}
-        except (FileNotFoundError, PermissionError):
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
             return _Listing(None, [], [])
         stamp = stamp if settled else None
         if folder:
@@ -127,7 +133,9 @@ class Includes:
             named = self._spec.match_file(folder) or any(
                 line.lstrip("/").startswith(folder) for line in self._text.splitlines()
             )
-            if "pyvenv.cfg" in entries or ".git" in entries:
+            # The sandbox's placeholder for .git is an empty folder.
+            is_repository = ".git" in entries and (entries[".git"].is_file() or os.path.lexists(path / ".git/HEAD"))
+            if "pyvenv.cfg" in entries or is_repository:
                 return _Listing(stamp, [], [], named and "pyvenv.cfg" in entries)
             if not named and (path.name in _DEPENDENCY_FOLDERS or "CACHEDIR.TAG" in entries):
                 return _Listing(stamp, [], [])
@@ -142,6 +150,16 @@ class Includes:
         if not folder.startswith(("/", "~", "../", ".git/")) and folder not in (".", ".."):
             for parent, _, names in os.walk(self._checkout / folder):
                 yield from (os.path.relpath(os.path.join(parent, name), self._checkout) for name in names)
+
+
+def signature_in_reach(path: Path | str) -> int | None:
+    """None also for a path that leads through a folder that the user cannot enter, or through a loop of links."""
+    try:
+        return signature(path)
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.ELOOP):
+            return None
+        raise
 
 
 def copy_in(git: Git, checkout: Path, paths: list[str]) -> tuple[list[str], list[str]]:

@@ -20,4 +20,6 @@ def explained(path: Path) -> Iterator[None]:
             raise disk_full(path) from error
         if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise MinionryError(f"no permission to use {where}", "give your user write access there") from error
-        raise MinionryError(f"cannot use {where}: {error.strerror}", "check that path, then try again") from error
+        raise MinionryError(
+            f"cannot use {where}: {error.strerror or error}", "check that path, then try again"
+        ) from error

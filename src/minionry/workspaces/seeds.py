@@ -21,8 +21,15 @@ _CLONE = ["cp", "-R", "-P", "-c" if sys.platform == "darwin" else "--reflink=alw
 _MOST_CHANGES = 500  # a seed that is further than this from the base is replaced
 
 
-@cache
 def can_clone(root: Path) -> bool:
+    try:
+        return _try_cloning(root)
+    except OSError:
+        return False  # for now: the disk may be full
+
+
+@cache
+def _try_cloning(root: Path) -> bool:
     with tempfile.TemporaryDirectory(dir=root, prefix=scrap_in(root).name) as folder:
         Path(folder, "original").write_text("x")
         return _clone(Path(folder, "original"), Path(folder, "clone"))

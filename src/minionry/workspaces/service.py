@@ -179,7 +179,7 @@ class Workspaces:
             raise MinionryError(f"{theirs.top} is the repository's main checkout", hint, Fault.INVALID)
         if (known := self.registry.holding(location.top)) and known.path == location.top:
             raise MinionryError(f'{known.path} is already the workspace "{known.name}"', "minionry workspace list")
-        if (location.git_directory / "minionry").exists():
+        if worktrees.is_managed(location.git_directory):
             raise MinionryError(f"{location.top} is a spare, or another Minionry home's", "minionry workspace new")
         if place.project != project or place.top == location.top:
             place = self.projects.open(str(project.path))

@@ -4,19 +4,20 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 from minionry.config import PROJECT_CONFIG, UserConfig, project_config
 from minionry.errors import MinionryError
-from minionry.files import signature
 from minionry.git import repository
 from minionry.home import Home
 from minionry.workspaces.directories import require_allowed
-from minionry.workspaces.includes import AGENT_SETTINGS, PATTERNS_FILE, Includes
+from minionry.workspaces.includes import AGENT_SETTINGS, PATTERNS_FILE, Includes, signature_in_reach
 from minionry.workspaces.pool import Pool, PoolStatus, Surroundings
 from minionry.workspaces.projects import Projects
 from minionry.workspaces.recipe import Recipe, checkout_git_directory, make_recipe, worktrees_root
 from minionry.workspaces.records import Tree
+from minionry.workspaces.refusals import explained
 from minionry.workspaces.trees import Trees
 
 _MOST_WATCHED = 100
@@ -28,6 +29,11 @@ class _Followed:
 
     outcome: Recipe | MinionryError
     files: dict[Path, int | None]
+
+    def is_behind(self, recipe: Recipe) -> bool:
+        """Not everything can be watched, such as a new included file. Spares that lack it would serve no claim."""
+        surroundings = attrgetter("layout", "hook", "included.files")
+        return isinstance(self.outcome, Recipe) and surroundings(self.outcome) != surroundings(recipe)
 
 
 class Supply:
@@ -83,7 +89,11 @@ class Supply:
             config = config.model_copy(update={"teardown": ""})
         common = self._projects.get(project).git_directory
         assert common is not None
-        return make_recipe(git, common, commit, config, root, self.includes(checkout))
+        with explained(checkout):
+            recipe = make_recipe(git, common, commit, config, root, self.includes(checkout))
+        if (followed := self._followed.get(checkout)) and followed.is_behind(recipe):
+            self.look_again(checkout)
+        return recipe
 
     def includes(self, checkout: Path) -> Includes:
         with self._lock:
@@ -91,7 +101,7 @@ class Supply:
 
     def _follow(self, project: str, checkout: Path) -> Recipe:
         followed = self._followed.get(checkout)
-        if followed is None or any(signature(path) != known for path, known in followed.files.items()):
+        if followed is None or any(signature_in_reach(path) != known for path, known in followed.files.items()):
             self._followed[checkout] = followed = self._look(project, checkout)
         if isinstance(followed.outcome, MinionryError):
             raise followed.outcome.with_traceback(None)
@@ -105,16 +115,16 @@ class Supply:
         paths += [own / "HEAD", own / "info/sparse-checkout", own / "reftable/tables.list", Path(self._home.config)]
         paths += [common / name for name in ("packed-refs", "config", "reftable/tables.list")]
         # Each signature is taken before what it stands for is read, so that a change in between is seen next time.
-        files = {path: signature(path) for path in paths}
+        files = {path: signature_in_reach(path) for path in paths}
         try:
             git = self._projects.git(project, checkout)
             if (location := repository.locate(git)) and location.branch:
                 branch = common / "refs/heads" / location.branch
-                files[branch] = signature(branch)
+                files[branch] = signature_in_reach(branch)
             if location is None or (head := repository.find_commit(git, "HEAD")) is None:
                 raise MinionryError(f"{checkout} has no commit checked out", "git commit")
             recipe = self.recipe(project, checkout, head)
         except MinionryError as error:
             return _Followed(error, files)
         watched = [checkout / path for path in list(recipe.included.files)[:_MOST_WATCHED]]
-        return _Followed(recipe, {path: signature(path) for path in watched} | files)
+        return _Followed(recipe, {path: signature_in_reach(path) for path in watched} | files)
