@@ -41,9 +41,19 @@ def draft(content):
     return Draft(project="p", type="task", content=content, **people)
 
 
-def test_the_migrations_make_todays_tables(store):
-    with store.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+def test_the_migrations_make_the_tables_that_a_new_database_gets(store):
+    def never_reusing_ids():
+        numbered = text("SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%' ORDER BY name")
+        return store.engine.dialect.name == "sqlite" and store.rows(numbered)
+
+    new = never_reusing_ids(), store.revision()
+    with store.engine.begin() as connection:
+        tables.metadata.drop_all(connection)
+        connection.execute(text("DROP TABLE alembic_version"))
+        database.migrate(connection)
+        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        assert compare_metadata(context, tables.metadata) == []
+    assert (never_reusing_ids(), store.revision()) == new
 
 
 def test_a_later_migration_is_all_or_nothing_and_a_newer_database_is_refused(store, tmp_path, monkeypatch):

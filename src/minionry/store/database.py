@@ -9,12 +9,26 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, JsonValue
-from sqlalchemy import Connection, CursorResult, Engine, Executable, Row, Table, func, inspect, select, text
+from sqlalchemy import (
+    Column,
+    Connection,
+    CursorResult,
+    Engine,
+    Executable,
+    MetaData,
+    Row,
+    String,
+    Table,
+    func,
+    inspect,
+    select,
+)
 
 from minionry.errors import Fault, MinionryError
 from minionry.store import tables
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+_REVISION = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 _APPEND = tables.events.insert()
 _Record = TypeVar("_Record", bound=BaseModel)
 
@@ -98,9 +112,9 @@ class Store(ABC):
 
     def revision(self) -> str | None:
         """None while it has no tables."""
-        if not inspect(self.engine).has_table("alembic_version"):
+        if not inspect(self.engine).has_table(_REVISION.name):
             return None
-        stored: str | None = self.rows(text("SELECT max(version_num) FROM alembic_version"))[0][0]
+        stored: str | None = self.rows(select(func.max(_REVISION.c.version_num)))[0][0]
         return stored
 
     def upgrade(self) -> None:
@@ -109,14 +123,13 @@ class Store(ABC):
             return
         if stored and stored not in known:
             raise MinionryError(f"the database {self.name} was written by a newer Minionry", "upgrade Minionry")
-
-        # Alembic takes 100 ms to import, which only a new or outdated database should pay.
-        from alembic import command, config
-
         with self._migrating(known[-1] if stored else None) as connection:
-            settings = config.Config(attributes={"connection": connection})
-            settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            command.upgrade(settings, "head")
+            if stored:
+                migrate(connection)
+            else:
+                tables.metadata.create_all(connection)
+                _REVISION.create(connection, checkfirst=True)
+                connection.execute(_REVISION.insert(), {"version_num": known[-1]})
 
     def close(self) -> None:
         self.engine.dispose()
@@ -127,6 +140,14 @@ class Store(ABC):
     @abstractmethod
     def _migrating(self, revision: str | None) -> AbstractContextManager[Connection]:
         """A transaction that can change tables. `revision` is what a database that has data is brought to."""
+
+
+def migrate(connection: Connection) -> None:
+    from alembic import command, config  # 100 ms and 10 MB, which only an outdated database should pay
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(settings, "head")
 
 
 def revisions() -> list[str]:

@@ -48,6 +48,7 @@ reports = Table(
     *(Column(name, Words, nullable=False) for name in ("host", "session")),
     Column("up_to", BigInteger, nullable=False),
     Column("body", JSON, nullable=False),
+    sqlite_autoincrement=True,
 )
 
 # From the daemon to a worker's minions.
@@ -57,4 +58,5 @@ signals = Table(
     Column("id", Serial, primary_key=True),
     Column("session", Words, nullable=False),
     Column("body", JSON, nullable=False),
+    sqlite_autoincrement=True,
 )
