@@ -9,6 +9,7 @@ from minionry.app import removing
 from minionry.app.services import App
 from minionry.errors import Fault, MinionryError, count
 from minionry.git import changes
+from minionry.masking import Mask
 from minionry.minions.conversation import Conversation
 from minionry.minions.records import MINIONRY, USER, Minion, Origin
 from minionry.minions.service import Traits
@@ -66,9 +67,10 @@ async def run(app: App, place: Place, prompts: list[str], traits: Traits, start:
     after = await asyncio.to_thread(app.store.last_event)
     taken = await asyncio.to_thread(app.workspaces.branch_names, place.git)
     taken |= app.minions.names(project) | app.workspaces.registry.names(project)
+    mask = await asyncio.to_thread(Mask().learn, app.home, place.git.environment, place.top)
     names = []
     for prompt in prompts:
-        names.append(unused_name(_name_for(prompt), taken))
+        names.append(unused_name(_name_for(mask(prompt)), taken))
         taken.add(names[-1])
     failures: list[MinionryError] = []
 

@@ -17,6 +17,7 @@ from minionry.minions import budgets
 from minionry.minions.driver import Driver, Manner
 from minionry.minions.ledger import Begun
 from minionry.minions.records import USER, Comm, CommState, Draft, Minion, State, Turn, TurnState
+from minionry.minions.surroundings import Surroundings
 from minionry.processes import Environment
 from minionry.store.retrying import PAUSE_SECONDS, until_stored
 
@@ -251,7 +252,8 @@ class Conversation:
         minion.state, minion.error, self._has_mail, self.reported_to = State.WORKING, None, False, set()
         # A slash command must be the whole prompt.
         most = 0 if is_shell or (turn and turn.prompt.startswith("/")) else self._most_comms
-        begun = await asyncio.to_thread(self._ledger.begin, minion, turn, self.up_to, most)
+        around = await self.driver.look_around(environment)
+        begun = await asyncio.to_thread(self._ledger.begin, minion, turn, self.up_to, most, self.driver.mask)
         if begun is None:
             minion.state = State.WORKING if self._queue or self._has_mail else State.IDLE
             return None
@@ -259,9 +261,9 @@ class Conversation:
             self._queue.popleft()
         self._has_mail |= begun.more
         self.hops = begun.turn.hops if begun.turn.prompt else minions.post.hops_after(begun.comms, 0)
-        return await self._conclude(begun, await self._reply_to(begun, environment), environment)
+        return await self._conclude(begun, await self._reply_to(begun, around), environment)
 
-    async def _reply_to(self, begun: Begun, environment: Environment | None) -> Reply:
+    async def _reply_to(self, begun: Begun, around: Surroundings | BaseException) -> Reply:
         again = begun.turn.state is TurnState.RUNNING
         if again and self.minion.agent == catalog.SHELL:
             return _NOT_AGAIN
@@ -269,7 +271,7 @@ class Conversation:
             _RESUME + (begun.text or "what your last comms asked for.") if again and self.minion.session else begun.text
         )
         try:
-            return await self.driver.prompt(text, begun.turn, environment, self._abort)
+            return await self.driver.prompt(text, begun.turn, around, self._abort)
         except MinionryError as error:
             return Reply(Outcome.FAILED, "", error=self.driver.mask(error.message), hint=error.hint)
         except Exception:

@@ -66,12 +66,19 @@ class Driver:
     def is_loaded(self) -> bool:
         return self._agent is not None
 
-    async def prompt(self, text: str, turn: Turn, environment: Environment | None, abort: asyncio.Event) -> Reply:
+    async def look_around(self, environment: Environment | None) -> Surroundings | BaseException:
+        """Where the next turn runs, or why it cannot. The mask learns the secrets that are there."""
+        environment = environment or self._services.workspaces.projects.environment(self._minion.project)
+        [found] = await asyncio.gather(asyncio.to_thread(self._look_around, environment), return_exceptions=True)
+        return found
+
+    async def prompt(self, text: str, turn: Turn, around: Surroundings | BaseException, abort: asyncio.Event) -> Reply:
         """`text` has the comms too. A turn that only they started has no prompt of its own."""
         minion, workspaces, title = self._minion, self._services.workspaces, turn.prompt
         self.showed_life, self._used_tools = False, minion.agent == catalog.SHELL
-        environment = environment or workspaces.projects.environment(minion.project)
-        around, self._reasoning = await asyncio.to_thread(self._look_around, environment), 0
+        if isinstance(around, BaseException):
+            raise around
+        self._reasoning = 0
         self._environment.clear()
         self._environment.update(around.git.environment)
         pictures = [await asyncio.to_thread(images.load, workspaces.home, name) for name in turn.images]

@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, func, select
 
 from minionry.agents.protocol import Reply
 from minionry.errors import Fault, MinionryError
+from minionry.masking import Mask
 from minionry.minions import mailroom
 from minionry.minions.records import OPEN, Comm, CommState, Draft, Minion, Origin, State, Turn, TurnState
 from minionry.store import tables
@@ -62,7 +63,7 @@ class Ledger:
         with self._store.write() as write:
             return [_queue(write, shell, comm.content, comm) for comm in mailroom.take_commands(write, shell.id)]
 
-    def begin(self, minion: Minion, turn: Turn | None, up_to: int | None, most: int | None) -> Begun | None:
+    def begin(self, minion: Minion, turn: Turn | None, up_to: int | None, most: int | None, mask: Mask) -> Begun | None:
         """Start a turn, with the comms that wait. With no turn given, make one if any of them wakes the minion."""
         with self._store.write() as write:
             if turn is None and not mailroom.count(write, minion.id, CommState.WAITING):
@@ -75,7 +76,8 @@ class Ledger:
             minion.owe_report(turn.sender)
             minion.take_tasks(batch)
             write.execute(_UPDATE_TURN, {"number": turn.id, "state": TurnState.RUNNING})
-            write.emit("turn.started", minion.project, minion.id, turn=turn.id, prompt=text, images=[*turn.images])
+            shown: dict[str, JsonValue] = {"prompt": mask(text), "images": [*turn.images]}
+            write.emit("turn.started", minion.project, minion.id, turn=turn.id, **shown)
             _save(write, minion)
         return Begun(turn, text, batch, more, givers)
 

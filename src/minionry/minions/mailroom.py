@@ -39,7 +39,9 @@ def store_comm(write: Transaction, draft: Draft) -> Comm:
     comm = Comm.model_validate({**row, "id": write.append(comms, row)})
     if comm.state is not CommState.UNSENT:
         about = comm.model_dump(mode="json", include={"id", "sender_name", "recipient_name", "type"})
-        write.emit("comm.sent", comm.project, comm.sender, **about, summary=comm.summary or comm.content[:200])
+        # What the user wrote has not been masked, since the recipient needs it as it is.
+        summary = "" if comm.sender == USER else comm.summary or comm.content[:200]
+        write.emit("comm.sent", comm.project, comm.sender, **about, summary=summary)
     return comm
 
 
