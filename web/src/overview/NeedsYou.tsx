@@ -18,7 +18,7 @@ const QUIET = { size: "1", variant: "soft", color: "gray" } as const;
 const FEW = 12;
 
 export function NeedsYou({ project }: { project: Project }) {
-  const needs = useNeeds().filter((need) => need.project === project.id);
+  const needs = useNeeds().needs.filter((need) => need.project === project.id);
   const trust = useTrust(project);
   const [all, setAll] = useState(false);
   const commands = trust.data?.waiting ?? [];

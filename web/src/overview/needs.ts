@@ -1,6 +1,6 @@
 /** What needs the user, in every project, the most pressing first. */
 
-import { useQueries } from "@tanstack/react-query";
+import { useQueries, type UseQueryResult } from "@tanstack/react-query";
 import { useMemo } from "react";
 import { requested } from "../api/approvals";
 import {
@@ -65,27 +65,39 @@ function failure(thing: { project: string }, key: string, title: string, detail:
   return { key, project: thing.project, kind: "failure", title, detail: detail ?? "", link, dismissible: true };
 }
 
-const pictures = (results: { data?: Schema<"Picture"> }[]) => results.map(({ data }) => data?.conflicts ?? []);
+function pictures(results: UseQueryResult<Schema<"Picture">>[]) {
+  return {
+    conflicts: results.map(({ data }) => data?.conflicts ?? []),
+    drawing: results.some(({ isPending }) => isPending),
+  };
+}
 
-export function useNeeds(): Need[] {
-  const projects = useProjects().data;
-  const minions = useMinions().data;
-  const workspaces = useWorkspaces().data;
-  const inbox = useInbox().data;
-  const landings = useLandings().data;
-  const executions = useExecutions().data;
+/** They are `loading` until everything that they come from has been read once. */
+export function useNeeds(): { needs: Need[]; loading: boolean } {
+  const lists = [useProjects(), useMinions(), useWorkspaces(), useInbox(), useLandings(), useExecutions()] as const;
+  const [
+    { data: projects },
+    { data: minions },
+    { data: workspaces },
+    { data: inbox },
+    { data: landings },
+    { data: executions },
+  ] = lists;
   const dismissed = usePreferences((preferences) => preferences.dismissed);
   const watched = useMemo(() => {
     const used = new Set([...(minions ?? []), ...(workspaces ?? [])].map(({ project }) => project));
     return (projects ?? []).filter(({ id, git_directory }) => git_directory && used.has(id));
   }, [projects, minions, workspaces]);
-  const conflicts = useQueries({ queries: watched.map((project) => conflictsOf(project, false)), combine: pictures });
+  const { conflicts, drawing } = useQueries({
+    queries: watched.map((project) => conflictsOf(project, false)),
+    combine: pictures,
+  });
 
-  return useMemo(() => {
+  const needs = useMemo(() => {
     const there = new Set(workspaces?.map(({ id }) => id));
     const latestLandings = new Map(landings?.toReversed().map((each) => [`${each.project} ${each.name}`, each]));
     const latestExecutions = new Map(executions?.toReversed().map((each) => [`${each.project} ${each.name}`, each]));
-    const needs = [
+    const all = [
       ...(minions ?? []).flatMap(approvals),
       ...(inbox ?? []).toSorted((a, b) => Number(b.type === "question") - Number(a.type === "question")).map(unread),
       ...watched.flatMap(({ id }, index) => (conflicts[index] ?? []).map((each) => conflict(id, each))),
@@ -124,6 +136,7 @@ export function useNeeds(): Need[] {
           ),
         ),
     ];
-    return needs.filter(({ key }) => !dismissed.includes(key));
+    return all.filter(({ key }) => !dismissed.includes(key));
   }, [minions, workspaces, inbox, landings, executions, watched, conflicts, dismissed]);
+  return { needs, loading: drawing || lists.some(({ isPending }) => isPending) };
 }

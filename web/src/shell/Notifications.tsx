@@ -1,11 +1,8 @@
 import { useEffect, useRef } from "react";
 import { host } from "../api/host";
-import { useNeeds } from "../overview/needs";
+import { type Need, useNeeds } from "../overview/needs";
 import { navigate } from "./places";
 import { usePreferences } from "./preferences";
-
-// What was already waiting when the page opened is no news.
-const SETTLING_MS = 1500;
 
 export async function toggleNotifications() {
   if (usePreferences.getState().notifications) return usePreferences.setState({ notifications: false });
@@ -14,20 +11,29 @@ export async function toggleNotifications() {
   usePreferences.setState({ notifications: allowed });
 }
 
-/** Tells of each new need while the user is looking elsewhere. */
+function announce({ key, title, detail, link }: Need) {
+  // The tag keeps several tabs from telling it twice.
+  new Notification(title, { body: detail.slice(0, 200), tag: key }).onclick = () => {
+    window.focus();
+    navigate(link);
+  };
+}
+
+/** Tells of each new need while the user is looking elsewhere. What was waiting when the page opened is no news. */
 export function Notifications() {
-  const needs = useNeeds();
-  const told = useRef(new Set<string>());
+  const { needs, loading } = useNeeds();
+  const known = useRef<Set<string>>(undefined);
   useEffect(() => {
-    const wanted = usePreferences.getState().notifications && !document.hasFocus() && performance.now() > SETTLING_MS;
-    for (const { key, title, detail, link } of needs.filter(({ key }) => wanted && !told.current.has(key))) {
-      // The tag keeps several tabs from telling it twice.
-      new Notification(title, { body: detail.slice(0, 200), tag: key }).onclick = () => {
-        window.focus();
-        navigate(link);
-      };
+    const before = known.current;
+    if (before || !loading) known.current = new Set(needs.map(({ key }) => key));
+    if (!before || !usePreferences.getState().notifications || document.hasFocus()) return;
+    try {
+      needs.filter(({ key }) => !before.has(key)).forEach(announce);
+    } catch (error) {
+      // Chrome on Android grants the permission, and then lets only a service worker use it.
+      host.notify("error", "The browser refuses notifications", (error as Error).message);
+      usePreferences.setState({ notifications: false });
     }
-    told.current = new Set(needs.map(({ key }) => key));
-  }, [needs]);
+  }, [needs, loading]);
   return null;
 }

@@ -27,7 +27,7 @@ export function Sidebar({ projects, current }: { projects: Project[]; current?: 
   const { theme, notifications } = usePreferences();
   const open = useDrawer((drawer) => drawer.open);
   const [location] = useLocation();
-  const needs = useNeeds();
+  const { needs } = useNeeds();
   const here = PAGES.findLast(({ path }) => location.startsWith(pageOf(current?.id ?? "", path)));
   return (
     <div className={open ? "drawer open" : "drawer"} onClick={() => useDrawer.setState({ open: false })}>
