@@ -61,6 +61,7 @@ class Tab:
 
     def go(self, name):
         self.page.get_by_role("navigation").get_by_role("link", name=name, exact=True).click()
+        expect(self.page.get_by_role("heading", level=1)).to_have_text(name)
 
     def tab(self, name):
         self.page.get_by_role("tab", name=name).click()
@@ -68,10 +69,13 @@ class Tab:
     def choose(self, field, option):
         self.field(field).click()
         self.page.get_by_role("option", name=option, exact=True).click()
+        # The focus comes back a moment later, and would take with it whatever is typed elsewhere meanwhile.
+        expect(self.field(field).and_(self.page.locator(":focus, :disabled"))).to_be_attached()
 
     def menu(self, button, item):
         self.button(button).click()
         self.page.get_by_role("menuitem", name=item).first.click()
+        expect(self.page.locator("[role=menu]")).to_have_count(0)  # while it fades, its button would not open it
 
     def confirm(self, action):
         self.page.get_by_role("dialog").get_by_role("button", name=action, exact=True).click()

@@ -45,7 +45,7 @@ def test_up_opens_the_browser_signed_in_with_a_link_that_works_once(repo, visit,
     (opener := tmp_path / "browser").write_text(f'#!/bin/sh\necho noise; echo "$1" > {tmp_path}/opened\n')
     opener.chmod(0o755)
     up = repo.json("up", env={"BROWSER": str(opener)})
-    link = (tmp_path / "opened").read_text().strip()
+    link = eventually(lambda: (tmp_path / "opened").read_text().strip())
     assert up["token"] not in link
 
     tab = visit(link)
@@ -129,6 +129,7 @@ def test_a_new_user_is_told_what_to_do_next(user, own_repo, visit):
     tab.sees("No project yet")
     tab.is_accessible()
     tab.page.get_by_role("main").get_by_role("button", name="Open a project").click()
+    expect(tab.field("Folder")).to_have_value(user.env["HOME"])
     tab.field("Folder").fill(str(own_repo.path))
     tab.confirm("Go there")
     expect(tab.button("src")).to_be_visible()

@@ -39,7 +39,7 @@ def test_work_lands_through_the_queue_and_the_landing_can_be_undone(repo, tab):
     tab.link("feature did not land").click()
     (work / "bug").unlink()
     tab.button("Try again").click()
-    expect(tab.region("Finished").get_by_role("listitem").first).to_contain_text("landed")
+    expect(tab.region("Finished").locator(".state")).to_have_text(["landed", "check failed"])
     assert (repo / "new.txt").read_text() == "new\n"
     tab.button("Undo").click()
     tab.sees("Undo feature")

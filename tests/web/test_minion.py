@@ -83,6 +83,7 @@ def test_an_approval_shows_all_of_a_tool_call_and_no_message_breaks_the_page(rep
 def test_images_commands_model_and_mode_reach_the_agent(repo, bob):
     send(bob, "say hello")
     bob.choose("Model", "Large")
+    expect(bob.field("Model")).to_have_text("Large")
     bob.choose("Mode", "Auto")
     expect(bob.field("Mode")).to_have_text("Auto")
     send(bob, "settings")

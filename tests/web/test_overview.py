@@ -40,9 +40,11 @@ def test_what_needs_the_user_comes_first_and_is_answered_there(repo, visit, sche
 
     tab.button("Approve").click()
     eventually((repo / "ran").exists)
+    expect(needs).to_have_count(3)
     tab.field("Answer asker").fill("Spaces.")
     tab.button("Answer").click()
     team.hears(repo, "asker", "Spaces.")
+    expect(needs).to_have_count(2)
     tab.button("Trust").click()
     expect(needs).to_have_count(1)
     assert not repo.json("trust")["waiting"]
@@ -57,8 +59,7 @@ def test_a_notification_comes_only_when_wanted_and_looking_elsewhere(repo, visit
         Notification.requestPermission = () => "granted";
     """)
     tab.sees("No minions yet")
-    tab.page.reload()
-    tab.page.wait_for_timeout(1500)  # until then, nothing counts as news
+    tab.page.reload(wait_until="networkidle")  # what the page finds as it loads is no news
     for name in ("first", "second"):
         repo.ok("minion", "new", name)
         repo.ok("minion", "send", name, "run true")
@@ -67,6 +68,31 @@ def test_a_notification_comes_only_when_wanted_and_looking_elsewhere(repo, visit
             tab.button("Notifications: off").click()
             expect(tab.button("Notifications: on")).to_be_visible()
     assert eventually(lambda: tab.page.evaluate("told")) == ["second wants to run a command"]
+
+    # However late the page learns of them, those two were there before it.
+    tab.page.route("**/api/minions", lambda _: None)
+    tab.page.reload()
+    tab.page.wait_for_timeout(2000)
+    tab.page.unroute("**/api/minions")
+    tab.sees("second wants to run a command")
+    assert tab.page.evaluate("told") == []
+
+
+def test_a_browser_that_refuses_to_notify_keeps_the_page(repo, tab):
+    tab.sees("No minions yet")
+    tab.page.wait_for_load_state("networkidle")
+    tab.page.evaluate("""() => {
+        document.hasFocus = () => false;
+        window.Notification = class { constructor() { throw new TypeError("Illegal constructor") } };
+        Notification.requestPermission = () => "granted";
+    }""")
+    tab.button("Notifications: off").click()
+    expect(tab.button("Notifications: on")).to_be_visible()
+    repo.ok("minion", "new", "ann")
+    repo.ok("minion", "send", "ann", "run true")
+    tab.sees("The browser refuses notifications")
+    expect(tab.button("Notifications: off")).to_be_visible()
+    expect(tab.button("Approve")).to_be_visible()
 
 
 def test_a_minion_works_in_the_project_by_default_or_in_a_new_worktree(repo, tab):
@@ -190,9 +216,10 @@ def test_the_keyboard_reaches_everything(repo, tab):
     keys.type("cgq/")
     expect(tab.field("Message")).to_have_value("cgq/")
     keys.press("Control+k")
+    expect(tab.dialog("Search").get_by_role("combobox")).to_be_focused()
     tab.is_accessible()
     keys.type("firs")
-    expect(tab.page.get_by_role("option").first).to_contain_text("first")
+    expect(tab.page.get_by_role("option", selected=True)).to_contain_text("first")
     keys.press("Enter")
     expect(heading).to_have_text("first")
     expect(tab.field("Message")).to_be_focused()
@@ -222,6 +249,5 @@ def test_a_phone_shows_every_page_without_sideways_scrolling(repo, visit):
     for page in ("Workspaces", "Comms", "Conflicts", "Merge queue", "Studio", "Overview"):
         tab.button("Show the side bar").click()
         tab.go(page)
-        expect(tab.page.get_by_role("heading", level=1)).to_have_text(page)
         assert fits()
     tab.is_accessible()

@@ -1,6 +1,7 @@
 """Workflow Studio: drawing a workflow, keeping it, and running it."""
 
 import json
+import re
 import zipfile
 
 import pytest
@@ -35,7 +36,7 @@ def shell(name, command, **rest):
 def import_(studio, name):
     studio.button("Import").click()
     studio.page.get_by_role("option", name=name).click()
-    studio.sees("Loaded")
+    studio.sees(re.compile(f"Loaded .* from {name}"))
 
 
 def save(studio, name):
@@ -74,7 +75,10 @@ def test_edits_are_validated_undone_and_laid_out_and_outlast_a_reload(repo, stud
     import_(studio, "pair")
 
     def is_in_order():
-        return studio.card("Early").bounding_box()["x"] < studio.card("Late").bounding_box()["x"]
+        """Both are measured at once, since the view may move."""
+        expect(studio.cards).to_contain_text(["Late", "Early"])
+        late, early = studio.cards.evaluate_all("all => all.map(card => card.getBoundingClientRect().x)")
+        return early < late
 
     eventually(is_in_order)
     studio.card("Early").click()
@@ -121,13 +125,15 @@ def test_files_are_imported_overwritten_duplicated_renamed_and_deleted(repo, stu
     assert len(kept(repo, "Mid/dle")["tasks"]) == 2
     save(studio, "Mid/dle")
     studio.confirm("Overwrite")
-    eventually(lambda: kept(repo, "Mid/dle") == original)
+    studio.sees(str(repo / ".minionry/workflows/Mid/dle.json"))
+    assert kept(repo, "Mid/dle") == original
     keep(repo, "Mid/dle", shell("somebody", "else"))
     expect(studio.page.get_by_role("dialog")).to_be_hidden()
     studio.page.keyboard.press("Control+s")
     studio.sees("has been changed since you opened it")
-    studio.confirm("Overwrite")
-    eventually(lambda: kept(repo, "Mid/dle") == original)
+    with studio.page.expect_response("**/api/workflows/save"):
+        studio.confirm("Overwrite")
+    assert kept(repo, "Mid/dle") == original
 
     for act, name in {"Duplicate": "copy", "Rename": "final"}.items():
         studio.menu("File", act)
@@ -160,6 +166,7 @@ def test_undo_after_saving_under_another_name_and_a_second_tab_lose_nothing(repo
     eventually(lambda: kept(repo, "other")["tasks"] == [shell("b", "true") | {"title": "Changed"}])
     assert kept(repo, "first") == original
 
+    expect(second.locator(".card .mono")).to_have_text("b")
     second.locator(".card").click()
     studio.page.reload()
     expect(studio.card("Changed")).to_be_visible()
@@ -178,7 +185,7 @@ def test_a_template_or_a_plan_is_put_on_the_canvas_and_does_not_run(repo, studio
     drafted = {"name": "Plan", "tasks": [{"id": "only", "title": "Only", "prompt": "Do it", "check": "make test"}]}
     studio.field("Goal").fill(f"Anything\nsay {json.dumps(drafted)}")
     studio.confirm("Plan")
-    studio.sees("make test")
+    studio.sees("only (check): make test")
     studio.confirm("Put it on the canvas")
     studio.confirm("Replace")
     expect(studio.cards).to_contain_text(["Only"])
@@ -216,9 +223,13 @@ def test_an_execution_shows_its_colours_phases_and_feedback_and_ends_in_delivera
         expect(locked).to_be_disabled()
     studio.page.keyboard.press("Delete")
     studio.is_accessible()
-    asked = len(studio.requests)
-    studio.page.wait_for_timeout(1500)
-    assert studio.requests[asked:] == []
+
+    def asks_nothing():
+        asked = len(studio.requests)
+        studio.page.wait_for_timeout(1500)
+        return not studio.requests[asked:]
+
+    eventually(asks_nothing)  # the events of the start die down, which polling never would
 
     (tmp_path / "go").touch()
     shows("Make", GREEN, "completed")
@@ -272,5 +283,5 @@ def test_a_refusal_to_start_leaves_the_editor_unlocked_and_a_failed_run_is_reach
     keep(repo, "broken", shell("boom", "exit 3"))
     repo.run("workflow", "run", "broken")
     studio.go("Overview")
-    studio.page.get_by_role("link", name="failed").click()
+    studio.link("The workflow broken failed").click()
     expect(studio.card("Boom")).to_have_css("border-top-color", RED)

@@ -192,7 +192,7 @@ function CreateMinion({ project, close }: { project: Project; close: Close<never
                 placeholder={project.path}
                 value={form.where === "directory" ? form.directory : ""}
                 onChange={({ target }) => setForm({ ...form, directory: target.value, where: "directory" })}
-                onBlur={() => directory && checking.mutate(directory)}
+                onBlur={() => directory && directory !== checking.variables && checking.mutate(directory)}
               />
               <Button type="button" variant="soft" color="gray" onClick={() => void browse()}>
                 Browse

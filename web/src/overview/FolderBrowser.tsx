@@ -1,6 +1,6 @@
 import { Button, Checkbox, Text, TextField } from "@radix-ui/themes";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { ArrowUp, Folder, FolderGit2, GitBranch, HardDrive } from "lucide-react";
+import { ArrowUp, Folder, FolderGit2, GitBranch, HardDrive, type LucideIcon } from "lucide-react";
 import { useState } from "react";
 import { answer, api } from "../api/client";
 import { queries } from "../api/live";
@@ -48,8 +48,15 @@ function FolderBrowser({ title, start, project, worktrees = [], close }: Props &
     setPath(to);
     setTyped(undefined);
   };
-  const entry = (folder: Schema<"Folder">, Icon = folder.is_repository ? FolderGit2 : Folder) => (
-    <button type="button" key={folder.path} className="item" title={folder.path} onClick={() => go(folder.path)}>
+  const entry = (folder: Schema<"Folder">, Icon: LucideIcon, disabled = false) => (
+    <button
+      type="button"
+      key={folder.path}
+      className="item"
+      title={folder.path}
+      disabled={disabled}
+      onClick={() => go(folder.path)}
+    >
       <Icon /> <span className="clip">{folder.name}</span>
     </button>
   );
@@ -80,7 +87,8 @@ function FolderBrowser({ title, start, project, worktrees = [], close }: Props &
           {worktrees.map((tree) => entry(tree, GitBranch))}
         </div>
         <div role="group" aria-label="Folders" key={here?.path}>
-          {shown.map((folder) => entry(folder))}
+          {/* Until the new listing has come, these are the folders of the one before. */}
+          {shown.map((folder) => entry(folder, folder.is_repository ? FolderGit2 : Folder, listing.isPlaceholderData))}
           {here && !shown.length && <p className="muted">No folders in here.</p>}
           {Boolean(left_out) && <p className="muted">Type a path to reach the {count(left_out ?? 0, "other")}.</p>}
           {listing.error && (
