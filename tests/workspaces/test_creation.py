@@ -3,6 +3,7 @@ import os
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -308,6 +309,26 @@ def test_the_users_git_never_meets_a_half_made_worktree(repo):
     assert making.result() == [200] * 40
 
 
+def test_the_users_git_never_meets_a_half_written_index(repo):
+    """`git gc` reads the index of every worktree."""
+    repo.commit({f"{number:0200}": "" for number in range(1000)})
+    repo.configure("spares = 0")
+    body, sizes = {"project": str(repo.path)}, set()
+
+    def recycle_often():
+        for number in range(5):
+            http.post("/api/workspaces", json=body | {"name": f"w{number}"}).raise_for_status()
+            http.post(f"/api/workspaces/w{number}/remove", json=body).raise_for_status()
+
+    with ThreadPoolExecutor(1) as meanwhile, repo.user.http() as http:
+        recycling = meanwhile.submit(recycle_often)
+        while not recycling.done():
+            with suppress(FileNotFoundError):
+                sizes.update(os.stat(f"{entry.path}/index").st_size for entry in os.scandir(repo / ".git/worktrees"))
+    recycling.result()
+    assert min(sizes) > 200_000
+
+
 def test_an_edited_spare_becomes_a_workspace_instead_of_following_the_base(repo):
     repo.ok("workspace", "warm")
     edited = repo.spares()[0]
@@ -343,3 +364,8 @@ def test_a_diff_shows_hidden_edits_and_names_an_unreadable_file(repo):
     assert (repo / "README.md").read_text() == "hidden\n"
     work.sh("echo more >> src/app.py; chmod 0 src/app.py")
     assert "no permission to read" in repo.fails("workspace", "diff", "w")
+
+
+def test_a_branch_whose_name_has_a_wide_space_is_one_name(repo):
+    repo.git("branch", "minionry/design\u3000notes")
+    assert repo.json("run", "--agent", "shell", "true")[0]["workspace"]

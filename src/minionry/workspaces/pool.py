@@ -19,7 +19,8 @@ from minionry.git.run import Git
 from minionry.workspaces import seeds
 from minionry.workspaces.recipe import Recipe
 from minionry.workspaces.records import Tree
-from minionry.workspaces.trees import Husk, Trees, was_edited
+from minionry.workspaces.sealing import Husk, settle
+from minionry.workspaces.trees import Trees, was_edited
 
 _log = logging.getLogger(__name__)
 
@@ -349,7 +350,7 @@ class Pool:
     def _settle(self, spare: Tree, git: Git) -> Tree | None:
         if not self._is_sound(spare):
             return None
-        self._trees.settle(spare, git)
+        settle(spare, git)
         return spare
 
 

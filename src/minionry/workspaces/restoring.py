@@ -1,6 +1,5 @@
 """Bringing a workspace back from the trash, to its original path."""
 
-import os
 import shutil
 from contextlib import suppress
 from dataclasses import replace
@@ -15,9 +14,10 @@ from minionry.git.run import Git
 from minionry.workspaces import delta, includes, lingering
 from minionry.workspaces.recipe import make_recipe
 from minionry.workspaces.records import BRANCH_PREFIX, Tree, Workspace, unused_name
+from minionry.workspaces.sealing import SEALED_FILES
 from minionry.workspaces.service import NotedWorkspace, Workspaces
 from minionry.workspaces.trash import Entry
-from minionry.workspaces.trees import SEALED_FILES, unmarked, unregister
+from minionry.workspaces.trees import is_vacant, unmarked, unregister
 
 
 def restore(workspaces: Workspaces, folder: Path) -> NotedWorkspace:
@@ -157,7 +157,7 @@ def _restore_git(git: Git, entry: Entry, workspace: Workspace, folder: Path) -> 
             worktrees.detach_head(own, entry.head)
             notes.append(f"HEAD is detached, since the branch {entry.head_branch} has moved on or is in use")
 
-    if _is_vacant(workspace.path):
+    if is_vacant(workspace.path):
         worktrees.recreate(git, workspace.git_directory, workspace.path)
         notes.append("its folder was missing when it was removed, so it has only what was committed or staged")
     if worktrees.git_directory_of(workspace.path) == workspace.git_directory:
@@ -181,10 +181,6 @@ def _redirect_unfinished(git: Git, entry: Entry, workspace: Workspace, git_direc
     return notes
 
 
-def _is_vacant(path: Path) -> bool:
-    return not os.path.lexists(path) or (not path.is_symlink() and path.is_dir() and not any(path.iterdir()))
-
-
 def _require_vacant(path: Path) -> None:
-    if not _is_vacant(path):
+    if not is_vacant(path):
         raise MinionryError(f"something else is now at {path}", "move it away, then restore again")

@@ -32,7 +32,7 @@ from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.projects import Projects
 from minionry.workspaces.records import BRANCH_PREFIX, NEARBY_TRASH, REPOSITORY_TRASH, Preparation, Workspace, to_json
 from minionry.workspaces.refusals import explained
-from minionry.workspaces.trees import SEALED_FILES, Husk
+from minionry.workspaces.sealing import SEALED_FILES, Husk
 
 PINS = "refs/minionry/trash/"
 

@@ -1,37 +1,26 @@
 """Making a tree ready to work in: new, from a spare that has fallen behind, or from a removed one's remains."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from minionry import sandbox
 from minionry.config import PROJECT_CONFIG
 from minionry.errors import MinionryError, SetupFailed, count
-from minionry.files import delete_folder, disk_use, scrap_in, signature
+from minionry.files import delete_folder, scrap_in, signature
 from minionry.git import changes, repository, submodules, worktrees
 from minionry.git.run import Git
-from minionry.workspaces import commands, includes, lingering, manifest, mapping, seeds
+from minionry.workspaces import commands, includes, lingering, mapping, seeds
 from minionry.workspaces.commands import Commands, Finished
 from minionry.workspaces.environment import relocated, tool_variables
 from minionry.workspaces.manifest import Manifest
 from minionry.workspaces.recipe import Recipe, checkout_git_directory, make_root
 from minionry.workspaces.records import Preparation, Tree, lock_reason, new_id
 from minionry.workspaces.refusals import explained
+from minionry.workspaces.sealing import Husk, copy_index, seal
 
-SEALED_FILES = ("index", manifest.FILE_NAME)
 _TEARDOWN_SECONDS = 300
-
-
-@dataclass(frozen=True)
-class Husk:
-    """What is left of a removed tree once everything that its occupant touched has gone to the trash."""
-
-    folder: Path  # holds `tree` and the sealed files
-    prepared: Preparation
-    manifest: Manifest
 
 
 class Trees:
@@ -55,7 +44,7 @@ class Trees:
             (husk.folder / "tree").chmod(tree.path.stat().st_mode)
             (tree.path / ".git").replace(husk.folder / "tree/.git")
             (husk.folder / "tree").rename(tree.path)
-            shutil.copy2(husk.folder / "index", tree.git_directory / "index")
+            copy_index(husk.folder, tree.git_directory)
             before = husk.prepared.model_copy(update={"commit": husk.prepared.sealed})
             return self._prepare(tree, recipe, before, used=husk.manifest).save()
 
@@ -73,12 +62,6 @@ class Trees:
             git = _for_commands(recipe.git.at(tree.path), recipe)
             if failure := self._set_up(git, recipe, by_agent or recipe.is_an_agents):
                 raise _setup_failed(failure, recipe)
-
-    def settle(self, tree: Tree, git: Git) -> None:
-        """git distrusts files written in the same second as the index, and reads them on each `status` until this."""
-        worktrees.refresh_index(git.at(tree.path))
-        if tree.prepared and tree.prepared.sealed == tree.prepared.commit:
-            shutil.copy2(tree.git_directory / "index", tree.private / "index")
 
     def tear_down(self, git: Git, text: str, confined: bool = False) -> str | None:
         """Run a teardown command in git's directory. Returns what went wrong."""
@@ -118,7 +101,7 @@ class Trees:
         tree = Tree(home=self._home, id=tree_id, path=path, git_directory=common / "worktrees" / tree_id)
         with explained(recipe.layout.root):
             make_root(recipe)
-        if tree.git_directory.exists() or (os.path.lexists(path) and (path.is_symlink() or any(path.iterdir()))):
+        if tree.git_directory.exists() or not is_vacant(path):
             raise MinionryError(f"something else is now at {path}", "move it away, then try again")
         with self._destroyed_on_failure(tree, recipe.git):
             source, reason = checkout_git_directory(recipe.checkout, common), lock_reason(self._home, tree_id)
@@ -195,7 +178,7 @@ class Trees:
         earlier = None if prepared.setup or prepared.hook_ran else used
         if kept and not hook_runs:
             earlier = Manifest.load(tree.private, git)
-        size = _seal(tree, prepared, earlier, hurried=not git.background)
+        size = seal(tree, prepared, earlier, hurried=not git.background)
         return tree.but(prepared=prepared.model_copy(update={"size": size}))
 
     def _set_up(self, git: Git, recipe: Recipe, confined: bool) -> str | None:
@@ -228,6 +211,10 @@ def unmarked(home: str, git_directory: Path, default_root: str) -> Tree | None:
             if path.name == tree_id and {inner.name for inner in path.glob("*")} <= {".git"}:
                 return Tree(home=home, id=tree_id, path=path, git_directory=git_directory)
     return None
+
+
+def is_vacant(path: Path) -> bool:
+    return not os.path.lexists(path) or (not path.is_symlink() and path.is_dir() and not any(path.iterdir()))
 
 
 def unregister(git_directory: Path) -> None:
@@ -298,19 +285,3 @@ def leftovers_note(prepared: Preparation) -> list[str]:
         return []
     names = ", ".join(list(prepared.leftovers)[:3])
     return [f"setup or a hook changed {count(len(prepared.leftovers), 'file')} that git does not ignore: {names}"]
-
-
-def _seal(tree: Tree, prepared: Preparation, earlier: Manifest | None, hurried: bool) -> int:
-    """Keep what recycling needs, for a tree that allows it. Returns the tree's size, or 0 if it was not measured."""
-    path = tree.private / manifest.FILE_NAME
-    path.unlink(missing_ok=True)
-    whole_seconds = tree.path.stat().st_ctime_ns % 10**9 == 0  # such a file system could hide a quick edit
-    if whole_seconds or prepared.layout.sparse or (tree.path / ".gitmodules").exists():
-        return 0 if hurried else disk_use(tree.path)
-    shutil.copy2(tree.git_directory / "index", tree.private / "index")
-    if hurried and not prepared.setup and not prepared.hook_ran:
-        Manifest.defer(tree.path, path)
-        return 0
-    taken = Manifest.take(tree.path, earlier)
-    taken.save(path)
-    return taken.size
