@@ -83,6 +83,7 @@ async def test_tokens_count_once_even_in_a_failed_turn(stand_in, usage, expected
         ("spawn pid\ncrash", "exited with status 3"),
         ("run kill -9 $PPID", "was killed by SIGKILL"),
         ('print {"jsonrpc": "2.0", "id": 2, "res\nhang', "not ACP"),
+        ('print {"jsonrpc": "2.0", "id": 2, "error": "no object"}\nhang', "not ACP"),
         ("print noise\n" * 1000 + "hang", "not ACP"),
     ],
     ids=lambda text: text[:30],
@@ -106,6 +107,19 @@ async def test_a_turn_that_ends_at_a_denial_has_failed(stand_in, directory):
 
     assert (reply.outcome, reply.error) == (Outcome.FAILED, "mine stopped because it was denied: touch ran")
     assert not (directory / "ran").exists()
+
+
+async def test_half_of_an_emoji_is_replaced_wherever_it_comes(stand_in, directory):
+    cut, mended = "😀 \ud83d!", "😀 \ufffd!"
+    words = {"sessionUpdate": "agent_message_chunk", "content": {"text": cut}}
+    call = {"kind": "edit", "title": cut, "locations": [{"path": cut}]}
+    refusal = {"jsonrpc": "2.0", "id": 2, "error": {"code": 1, "message": cut}}
+    talk = await stand_in()
+
+    reply = await talk.prompt(f"send {json.dumps(words)}\nask {json.dumps(call)}\nprint {json.dumps(refusal)}\nhang")
+
+    assert reply.text.startswith(mended) and reply.error == f"mine failed: {mended}"
+    assert [(call.title, call.paths) for call in talk.asked] == [(mended, (directory / mended,))]
 
 
 async def test_banners_odd_updates_long_lines_and_floods_do_no_harm(stand_in):

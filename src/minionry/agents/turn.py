@@ -1,4 +1,4 @@
-"""What the turns of every agent share: a reply of bounded size, and the signs of a prompt that is too long."""
+"""What every agent's turns share: text that can be stored, a reply of bounded size, and the signs of an overflow."""
 
 import re
 
@@ -8,6 +8,14 @@ MAX_REPLY_CHARACTERS = 8_000_000
 _TAIL_CHARACTERS = 100_000
 # How providers and local servers say that a request does not fit.
 OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt is too long|too many (input )?tokens", re.IGNORECASE)
+
+
+def sendable(text: str) -> str:
+    """Neither JSON nor the database takes half of a surrogate pair.
+
+    JavaScript leaves one where it cuts a string inside an emoji, and Python for each byte that is not UTF-8.
+    """
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 class ReplyText:

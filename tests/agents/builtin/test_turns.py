@@ -11,7 +11,7 @@ from minionry.agents.builtin import endpoint
 from minionry.agents.protocol import Outcome, ToolStatus, Usage
 from tests.agents.builtin.script import Saying, in_full, on_both_apis, read, refuse
 from tests.support.model_apis import Answer, ChatCompletions, Responses
-from tests.support.model_server import Fail, Say, Stall, Write
+from tests.support.model_server import Call, Fail, Say, Stall, Write
 from tests.support.user import write
 
 pytestmark = pytest.mark.anyio
@@ -163,6 +163,25 @@ async def test_a_bad_ending_is_a_failure(builtin, model, step, error):
 
     assert reply.outcome is Outcome.FAILED and error in reply.error and reply.hint
     assert reply.needs_login == (step == Fail(401))
+
+
+@on_both_apis
+@pytest.mark.parametrize(
+    "step", [Say("\ud83d"), Call("\ud83d", {}), Write("link", "x"), Fail(400, "\ud83d")], ids=ascii
+)
+async def test_half_of_an_emoji_reaches_neither_the_transcript_nor_the_saved_conversation(
+    builtin, model, directory, step
+):
+    (directory / "link").symlink_to("caf\udce9")  # a name that is not UTF-8
+    model.when("first", step)
+    model.when("second", Say("Fine."))
+    agent = await builtin()
+
+    reply = await agent.prompt("first")
+
+    shown = [reply.text, reply.error, agent.streamed, *(each for c in agent.calls for each in (c.title, *c.paths))]
+    assert "\ufffd".encode() in "".join(map(str, shown)).encode()
+    assert (await agent.prompt("second")).text == "Fine."
 
 
 async def test_a_stream_that_breaks_off_is_not_a_finished_answer(builtin, model, monkeypatch):

@@ -16,6 +16,7 @@ from acp.connection import Connection
 from minionry import __version__
 from minionry.agents.child import Child, describe_exit
 from minionry.agents.recipes import Recipe
+from minionry.agents.turn import sendable
 from minionry.errors import MinionryError
 
 Json = dict[str, Any]
@@ -25,6 +26,7 @@ _MAX_LINE_BYTES = 64_000_000
 _MAX_NOISE_LINES = 1000
 _TAIL_BYTES = 2000
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 class Link:
@@ -141,7 +143,10 @@ class Link:
                     return None
             with suppress(ValueError, RecursionError):
                 message = json.loads(line.decode(errors="replace"))
-                if isinstance(message, dict) and "jsonrpc" in message:
+                if _SURROGATE.search(line):
+                    message = json.loads(sendable(json.dumps(message, ensure_ascii=False)))
+                # The library would raise, and log a traceback, at an error that is no object.
+                if isinstance(message, dict) and "jsonrpc" in message and isinstance(message.get("error") or {}, dict):
                     return message
             self._keep(line)
             if b'"jsonrpc"' in line and line.endswith(b"\n"):

@@ -4,6 +4,7 @@ import asyncio
 import random
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import httpx2
 from pydantic_ai import exceptions as failures
@@ -12,6 +13,7 @@ from pydantic_ai.messages import (
     InstructionPart,
     ModelMessage,
     ModelResponse,
+    ModelResponsePart,
     ModelResponseStreamEvent,
     PartDeltaEvent,
     PartStartEvent,
@@ -28,7 +30,7 @@ from minionry.agents.builtin.endpoint import Endpoint, NoKeyError
 from minionry.agents.builtin.history import History, alternating
 from minionry.agents.builtin.models import model_for
 from minionry.agents.protocol import Launch, Text, Usage
-from minionry.agents.turn import OVERFLOW, ReplyText
+from minionry.agents.turn import OVERFLOW, ReplyText, sendable
 from minionry.errors import MinionryError
 from minionry.processes import Environment
 
@@ -94,7 +96,7 @@ class Asker:
                     return response
         except BaseException:
             if self._said:
-                self.history.messages = [*messages, ModelResponse([TextPart("".join(self._said))])]
+                self.history.messages = [*messages, ModelResponse([TextPart(sendable("".join(self._said)))])]
             raise
 
     async def _stream(self, messages: list[ModelMessage]) -> ModelResponse:
@@ -108,7 +110,7 @@ class Asker:
                     await self._pass_on(event)
             finally:
                 self._count(response := stream.get())
-        return response
+        return replace(response, parts=list(map(_sendable_part, response.parts)))
 
     async def _pass_on(self, event: ModelResponseStreamEvent) -> None:
         match event:
@@ -117,12 +119,12 @@ class Asker:
                     apart = "\n\n" if self.meter.spoke and not self._said else ""
                     self._said.append(text)
                     self.meter.spoke = True
-                    await self.meter.text.add(apart + text)
+                    await self.meter.text.add(apart + sendable(text))
             case (
                 PartStartEvent(part=ThinkingPart(content=thought))
                 | PartDeltaEvent(delta=ThinkingPartDelta(content_delta=thought))
             ) if thought:
-                await self.launch.on_update(Text(thought, thought=True))
+                await self.launch.on_update(Text(sendable(thought), thought=True))
 
     def _count(self, response: ModelResponse) -> None:
         before, used = self.meter.usage, response.usage
@@ -153,6 +155,11 @@ class Asker:
         await asyncio.sleep(seconds)
 
 
+def _sendable_part(part: ModelResponsePart) -> ModelResponsePart:
+    texts: dict[str, Any] = {name: sendable(value) for name, value in vars(part).items() if isinstance(value, str)}
+    return replace(part, **texts)
+
+
 def _retries_for(error: Exception) -> int:
     return next((count for kind, count in _RETRIES.items() if isinstance(error, kind)), 0)
 
@@ -170,7 +177,8 @@ def _explained(error: Exception, endpoint: Endpoint) -> MinionryError:
     said = getattr(error, "body", None) or str(error)
     while isinstance(said, dict) and (inner := said.get("error") or said.get("message")):
         said = inner
-    words = context.clip(str(said).replace(endpoint.key, "[the key]") if len(endpoint.key) > 8 else str(said), 600)
+    words = sendable(str(said))
+    words = context.clip(words.replace(endpoint.key, "[the key]") if len(endpoint.key) > 8 else words, 600)
     status = error.status_code if isinstance(error, failures.ModelHTTPError) else None
     if status == 401 or isinstance(error, failures.ModelAuthenticationError):
         what = "refused the key" if endpoint.key else "needs a key"

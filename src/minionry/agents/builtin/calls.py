@@ -5,6 +5,7 @@ import json
 import secrets
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_ai.messages import ToolCallPart
@@ -12,10 +13,10 @@ from pydantic_ai.messages import ToolCallPart
 from minionry.agents.builtin import team
 from minionry.agents.builtin.context import clip
 from minionry.agents.builtin.folder import ToolError
-from minionry.agents.builtin.history import sendable
 from minionry.agents.builtin.tools import TOOLS, Plan
 from minionry.agents.builtin.workbench import Workbench
 from minionry.agents.protocol import ToolCall, ToolStatus
+from minionry.agents.turn import sendable
 from minionry.errors import MinionryError
 
 _DENIED = (
@@ -31,8 +32,9 @@ async def carry_out(part: ToolCallPart, bench: Workbench, offered: list[str]) ->
     status, output = ToolStatus.FAILED, "it was stopped"
     try:
         plan = await _plan(part, bench, offered)
-        call = replace(call, title=sendable(plan.title), kind=plan.kind, paths=plan.paths)
-        call = replace(call, command=plan.command, input=plan.input, sandboxed=plan.sandboxed)
+        paths = tuple(Path(sendable(str(path))) for path in plan.paths)
+        call = replace(call, title=sendable(plan.title), kind=plan.kind, paths=paths)
+        call = replace(call, command=plan.command, input=sendable(plan.input), sandboxed=plan.sandboxed)
         if plan.needs_approval:
             await launch.on_update(call)
             if not await launch.on_permission(call):

@@ -19,6 +19,7 @@ from pydantic_ai.messages import (
 
 from minionry.agents.builtin.sessions import session_file
 from minionry.agents.protocol import Image
+from minionry.agents.turn import sendable
 from minionry.errors import MinionryError
 from minionry.files import write_atomically
 from minionry.home import Home
@@ -88,11 +89,6 @@ class History:
         # Not `outcome="failed"`, with which chat completions wrap the text in JSON and escape every line of it.
         content = sendable(f"Error: {text}" if failed else text)
         self.messages.append(ModelRequest([ToolReturnPart(call.tool_name, content, call.tool_call_id)]))
-
-
-def sendable(text: str) -> str:
-    """Bytes that were not UTF-8, as in a file's name, cannot go into JSON."""
-    return text.encode(errors="replace").decode()
 
 
 def alternating(messages: list[ModelMessage]) -> list[ModelMessage]:

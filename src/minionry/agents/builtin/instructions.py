@@ -7,8 +7,8 @@ from pathlib import Path
 from minionry import sandbox
 from minionry.agents.builtin.context import clip
 from minionry.agents.builtin.folder import Folder, ToolError
-from minionry.agents.builtin.history import sendable
 from minionry.agents.builtin.workbench import Workbench
+from minionry.agents.turn import sendable
 
 _OPENING = "You are a coding agent, working for a programmer.\nWorking directory: {directory}\n"
 _WITH_TOOLS = (
