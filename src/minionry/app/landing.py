@@ -13,7 +13,7 @@ from minionry.landing import intake, together
 from minionry.landing.journeys import Journeys
 from minionry.landing.lab import Interrupted, Lab
 from minionry.landing.radar import Radar
-from minionry.landing.records import Ticket, Wishes, listed
+from minionry.landing.records import Ticket, Wishes, listed, sync_command
 from minionry.landing.sites import Site
 from minionry.landing.syncing import Synced
 from minionry.landing.together import Rehearsal
@@ -112,11 +112,12 @@ class Landing:
         if branch not in await asyncio.to_thread(repository.branches, app.projects.git(project), branch):
             why = f'this project has no workspace, minion, finished execution or branch "{name}"'
             raise MinionryError(why, "minionry status   (removed workspaces: minionry trash list)", Fault.NOT_FOUND)
+        is_usual = onto in (None, target)
         checkout = place.checkout if project == place.project.id else app.projects.get(project).path
         target = await asyncio.to_thread(
             intake.require_ready, app.workspaces, project, checkout, onto or target, wishes
         )
-        return intake.of_branch(project, checkout, branch, target, wishes).but(name=name)
+        return intake.of_branch(project, checkout, branch, target, wishes).but(name=name, is_usual_target=is_usual)
 
     async def _tidy_up(self, ticket: Ticket) -> list[str]:
         """What goes wrong here is a note, since the work has landed."""
@@ -126,7 +127,8 @@ class Landing:
         stays = f'workspace "{workspace.name}" stays'
         try:
             if busy := self._busy_in(workspace):
-                return [f'{stays} as it is, since "{busy}" is working there: minionry workspace sync {workspace.name}']
+                later = sync_command(workspace.name, ticket.target, ticket.target == workspace.target)
+                return [f'{stays} as it is, since "{busy}" is working there: {later}']
             git, span = app.projects.git(ticket.project), (ticket.before or "", ticket.merged or "")
             if ticket.merged and (moved := await asyncio.to_thread(advancing.moved_submodules, git, *span)):
                 return [f"{stays}, since it may have the only copy of the commits of a submodule: {listed(moved)}"]

@@ -11,7 +11,8 @@ from minionry.git.run import Git
 from minionry.landing import reverting
 from minionry.landing.book import Book
 from minionry.landing.lab import Interrupted, Lab, first_failing
-from minionry.landing.records import Stage, Ticket, again, describe, listed
+from minionry.landing.records import Stage, Ticket, again, describe, listed, sync_command
+from minionry.workspaces.refusals import explained
 from minionry.workspaces.service import Workspaces
 
 _MOST_SUBJECTS = 100
@@ -48,7 +49,8 @@ class Batch:
     def run(self) -> list[Ticket]:
         """The entries whose fate is now known. The others go again."""
         try:
-            self._run()
+            with explained(self._git.directory):
+                self._run()
         except MinionryError as error:
             done = {entry.id for entry in self._settled}
             rest = (entry for entry in self._entries if entry.id not in done)
@@ -97,10 +99,14 @@ class Batch:
                 continue
             tip = chain[-1].merged or "" if chain else target.commit
             try:
-                entry = self._merge(entry, tip)
+                with explained(self._git.directory):
+                    entry = self._merge(entry, tip)
+                    files = (
+                        advancing.in_the_way(there, uncommitted, tip, entry.merged) if there and entry.merged else []
+                    )
             except MinionryError as error:
-                entry = entry.failed(Stage.BLOCKED, error.message, error.hint)
-            if there and entry.merged and (files := advancing.in_the_way(there, uncommitted, tip, entry.merged)):
+                entry, files = entry.failed(Stage.BLOCKED, error.message, error.hint), []
+            if there and files:
                 why = f"it would overwrite uncommitted or ignored files in {there.directory}: {listed(files)}"
                 entry = entry.failed(Stage.BLOCKED, why, f"commit or move them, then: {again(entry)}", files)
             if entry.status is Stage.CHECKING:
@@ -121,7 +127,7 @@ class Batch:
             clash = trials.clash(git, (commit, theirs), names) or trials.Clash(merge.conflicts, [], [])
             hint = f"merge {self._target} into {entry.branch}, then: {again(entry)}"
             if entry.workspace:
-                hint = f"minionry workspace sync {entry.name}, resolve the conflicts there, then: {again(entry)}"
+                hint = f"{_sync(entry)}, resolve the conflicts there, then: {again(entry)}"
             elif entry.undoes:
                 hint = "later commits build on it, so revert it by hand, with git revert"
             why = f"it conflicts with {self._target} in {listed(clash.files)}"
@@ -166,6 +172,10 @@ class Batch:
             why += f", but so does {self._target} without it"
             hint = f"make the check pass on {self._target}, then: {again(entry)}"
             return entry.failed(Stage.CHECK_FAILED, why, hint, details=verdict.output)
-        syncing = f"minionry workspace sync {entry.name}, " if entry.workspace else ""
+        syncing = f"{_sync(entry)}, " if entry.workspace else ""
         hint = f"{syncing}correct what the check reports, then: {again(entry)}"
         return entry.failed(Stage.CHECK_FAILED, why, hint, details=verdict.output, mend=True)
+
+
+def _sync(entry: Ticket) -> str:
+    return sync_command(entry.name, entry.target, entry.is_usual_target)

@@ -11,6 +11,7 @@ from minionry.landing.book import Book
 from minionry.landing.lab import trusted_check
 from minionry.landing.records import Stage, Ticket, Wishes, listed
 from minionry.workspaces.records import Workspace, new_id
+from minionry.workspaces.refusals import explained
 from minionry.workspaces.service import Workspaces
 
 _MOST_UNDOABLE = 10_000
@@ -32,7 +33,7 @@ def require_ready(workspaces: Workspaces, project: str, checkout: Path, target: 
 
 def of_workspace(workspace: Workspace, target: str, wishes: Wishes) -> Ticket:
     ticket = of_branch(workspace.project, workspace.checkout, workspace.branch, target, wishes)
-    return ticket.but(name=workspace.name, workspace=workspace.id)
+    return ticket.but(name=workspace.name, workspace=workspace.id, is_usual_target=target == workspace.target)
 
 
 def of_branch(project: str, checkout: Path, branch: str | None, target: str, wishes: Wishes) -> Ticket:
@@ -68,7 +69,8 @@ def prepare(workspaces: Workspaces, book: Book, ticket: Ticket) -> Ticket:
     try:
         if ticket.undoes:
             return ticket.afresh(Stage.QUEUED)
-        ticket = _with_commit(workspaces, book, ticket).afresh(Stage.QUEUED)
+        with explained(ticket.checkout):
+            ticket = _with_commit(workspaces, book, ticket).afresh(Stage.QUEUED)
         if not ticket.pr:
             return ticket
         # From the user's checkout, whose hooks no agent has written.

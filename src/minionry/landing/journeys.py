@@ -11,9 +11,11 @@ from contextlib import suppress
 from functools import partial
 
 from minionry.agents import catalog
+from minionry.background import despite_failure
 from minionry.config import project_config
 from minionry.errors import MinionryError
 from minionry.git import repository
+from minionry.git.trials import printable
 from minionry.landing import intake, letters, syncing
 from minionry.landing.book import Book
 from minionry.landing.queue import Queue, cancelled
@@ -25,6 +27,7 @@ from minionry.minions.service import Minions
 from minionry.store.database import Store
 from minionry.store.retrying import until_stored
 from minionry.workspaces.records import Workspace
+from minionry.workspaces.refusals import explained
 
 _log = logging.getLogger(__name__)
 
@@ -90,7 +93,8 @@ class Journeys:
     async def sync(self, workspace: Workspace, target: str, may_commit: bool = True) -> Synced:
         def sync() -> Synced:
             history = self.book.history(workspace.project, workspace.id, workspace.branch)
-            synced = syncing.sync(self._workspaces, workspace, target, history, may_commit)
+            with explained(workspace.path):
+                synced = syncing.sync(self._workspaces, workspace, target, history, may_commit)
             with self._store.write() as write:
                 about = synced.model_dump(include={"name", "commits"})
                 write.emit("workspace.synced", workspace.project, workspace.id, **about)
@@ -130,7 +134,10 @@ class Journeys:
     async def _step(self, ticket: Ticket) -> Ticket:
         if ticket.status is Stage.FINISHING:
             await self._save(ticket)
-            return ticket.but(status=Stage.LANDED, notes=[*ticket.notes, *await self._tidy_up(ticket)])
+            notes = ["its minion and workspace could not be seen to: see the daemon's log"]
+            with despite_failure(f"tidy up after landing {ticket.id}"):  # it is on the target, whatever happens
+                notes = await self._tidy_up(ticket)
+            return ticket.but(status=Stage.LANDED, notes=[*ticket.notes, *map(printable, notes)])
         is_queued = ticket.status in (Stage.QUEUED, Stage.CHECKING)
         if not is_queued and (given_up := await self._wait_for_rest(ticket)):
             return given_up

@@ -1,10 +1,12 @@
 """What is recorded about conflicts and landings."""
 
+import shlex
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from minionry.config import Text
 from minionry.git.trials import Clash, Hunk, printable
@@ -66,6 +68,8 @@ class Ticket(Wishes):
     requester: str | None = None  # the minion that asked for it, and hears how it ends
     checkout: Path
     target: str
+    # It is not stored. After a restart a hint names the target, which is never wrong.
+    is_usual_target: SkipJsonSchema[bool] = Field(default=False, exclude=True)
     created: float
     after: int = 0  # its events all come after this one
     status: Stage = Stage.WAITING
@@ -101,8 +105,18 @@ class Ticket(Wishes):
 
 
 def again(entry: Ticket) -> str:
-    options = ["--undo"] if entry.undoes else ["--squash"] * entry.squash + ["--pr"] * entry.pr
-    return " ".join(["minionry land", *options, entry.name])
+    if entry.undoes:
+        return shlex.join(["minionry", "land", "--undo", entry.name])
+    options = ["--squash"] * entry.squash + ["--pr"] * entry.pr
+    return shlex.join(["minionry", "land", *options, entry.name, *_onto(entry.target, entry.is_usual_target)])
+
+
+def sync_command(name: str, target: str, is_usual_target: bool) -> str:
+    return shlex.join(["minionry", "workspace", "sync", name, *_onto(target, is_usual_target)])
+
+
+def _onto(target: str, is_usual: bool) -> list[str]:
+    return [] if is_usual else ["--onto", target]
 
 
 def listed(paths: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from minionry.git.run import Git
 from minionry.landing import reverting
 from minionry.landing.batch import target_of
 from minionry.landing.lab import without_model_keys
-from minionry.landing.records import Ticket, listed
+from minionry.landing.records import Ticket, listed, sync_command
 from minionry.landing.sites import leftovers
 from minionry.workspaces import removal
 from minionry.workspaces.records import Tree, Workspace
@@ -85,6 +85,7 @@ def sync(
 ) -> Synced:
     """Uncommitted work is committed only if the target's changes reach the same files, or if there is a conflict."""
     git, notes = _ready(workspaces, workspace), []
+    again = sync_command(workspace.name, target, target == workspace.target)
     if (workspace.git_directory / "MERGE_HEAD").exists() and may_commit:
         commit_work(workspaces, workspace)
     tip, head = target_of(git, target).commit, repository.resolve_commit(git, "HEAD")
@@ -101,7 +102,7 @@ def sync(
         files = advancing.in_the_way(git, set(changes.uncommitted(git)), head, merge.tree)
     if files:
         why = f'{target} would overwrite uncommitted or ignored files in "{workspace.name}": {listed(files)}'
-        raise MinionryError(why, f"move them out of the way, then: minionry workspace sync {workspace.name}")
+        raise MinionryError(why, f"move them out of the way, then: {again}")
     if repository.is_ancestor(git, head, tip):
         advancing.fast_forward(git, tip)
     elif merge.is_clean:
@@ -112,7 +113,7 @@ def sync(
     elif may_commit:
         advancing.begin_merge_through(git, workspace.git_directory, target, tip, theirs)
     else:
-        raise MinionryError(f"its newer work conflicts with {target}", f"minionry workspace sync {workspace.name}")
+        raise MinionryError(f"its newer work conflicts with {target}", again)
     notes += catch_up(workspaces, workspace, head, merge.tree)
     conflicts = (
         [] if merge.is_clean else list(map(trials.printable, advancing.unresolved(git, workspace.git_directory)))
