@@ -68,6 +68,17 @@ def test_looking_leaves_no_trace_in_the_repository_and_needs_no_lock(repo):
     assert (contents(repo.path), contents(a.path)) == before
 
 
+def test_work_that_meets_no_other_costs_no_commit_and_no_merge(own_repo, tmp_path):
+    own_repo.ok("down")
+    own_repo.user.env["GIT_TRACE"] = str(trace := tmp_path / "trace")
+    for name in "abc":
+        work(own_repo, name, {name: "x"})
+    trace.write_text("")
+    assert pairs(own_repo) == []
+    commands = [line.partition("built-in: git ")[2].split(" ")[0] for line in trace.read_text().splitlines()]
+    assert commands.count("write-tree") >= 3 and not {"commit-tree", "merge-base", "merge-tree"} & set(commands)
+
+
 def test_odd_names_are_shown_harmlessly_and_a_missing_folder_is_named(repo):
     odd = ["-\x1b[2J \n.txt", os.fsdecode(b"caf\xe9")] if sys.platform == "linux" else ["-\x1b[2J \n.txt"]
     for name in ("a", "b"):

@@ -18,7 +18,7 @@ from minionry.git import repository
 from minionry.git.trials import printable
 from minionry.landing import intake, letters, syncing
 from minionry.landing.book import Book
-from minionry.landing.queue import Queue, cancelled
+from minionry.landing.queue import Queue, cancelled, unexpected
 from minionry.landing.records import ENDED, Stage, Ticket, again
 from minionry.landing.syncing import Synced
 from minionry.minions.conversation import Conversation
@@ -125,7 +125,7 @@ class Journeys:
             ticket = ticket.failed(Stage.BLOCKED, error.message, error.hint)
         except Exception:
             _log.exception("landing %s met an unexpected error", ticket.id)
-            ticket = ticket.failed(Stage.BLOCKED, "Minionry met an unexpected error", "see the daemon's log")
+            ticket = unexpected(ticket)
         async with self._adding:  # whoever hears of the end and asks again must get a new ticket
             await self._save(ticket, self._last_word(ticket))
             del self._open[ticket.id], self._tasks[ticket.id]

@@ -52,16 +52,15 @@ class Queue:
         self._worker = self._worker or asyncio.create_task(self._work())
         return outcome
 
-    async def withdraw(self, identity: str) -> bool:
-        """False if it is not in the queue. One that is just then reaching the target still lands."""
+    async def withdraw(self, identity: str) -> None:
+        """One that is just then reaching the target still lands."""
         if identity not in self._waiting:
-            return False
+            return
         if self._lab and any(entry.id == identity for entry in self._batch):
             self._withdrawn.add(identity)
             await asyncio.to_thread(self._lab.interrupt)
         else:
             self._settle(cancelled(self._waiting[identity][0]))
-        return True
 
     async def emptied(self) -> None:
         if self._worker:
@@ -110,8 +109,7 @@ class Queue:
             settled = await asyncio.to_thread(lambda: Batch(self._workspaces, self._book, lab, batch).run())
         except Exception:
             _log.exception("the merge queue met an unexpected error")
-            why = "Minionry met an unexpected error"
-            settled = [entry.failed(Stage.BLOCKED, why, "see the daemon's log") for entry in batch]
+            settled = list(map(unexpected, batch))
         self._batch = []
         fruitless[first.id] += not settled and not lab.is_interrupted
         if fruitless[first.id] >= _MOST_FRUITLESS_ROUNDS:
@@ -134,3 +132,7 @@ class Queue:
 
 def cancelled(entry: Ticket) -> Ticket:
     return entry.failed(Stage.BLOCKED, "the landing was cancelled", again(entry))
+
+
+def unexpected(entry: Ticket) -> Ticket:
+    return entry.failed(Stage.BLOCKED, "Minionry met an unexpected error", "see the daemon's log")

@@ -9,6 +9,7 @@ from functools import partial
 
 from sqlalchemy import select
 
+from minionry.background import despite_failure
 from minionry.errors import MinionryError
 from minionry.landing.backlog import Backlog
 from minionry.landing.book import Book
@@ -76,17 +77,16 @@ class Radar:
             self._loop.call_soon_threadsafe(self._written.set)
 
     async def _follow(self, after: int) -> None:
-        await self._react([])  # terminals and turns outlive a daemon
+        with despite_failure("start the radar"):
+            await self._react([])  # terminals and turns outlive a daemon
         while True:
             await self._written.wait()
             await asyncio.sleep(_GATHERING_SECONDS)
             self._written.clear()
-            try:
+            with despite_failure("follow events for the radar"):
                 after, happened = await asyncio.to_thread(self._read, after)
                 if happened:
                     await self._react(happened)
-            except Exception:
-                _log.exception("the radar met an unexpected error")
 
     def _read(self, after: int) -> tuple[int, list[tuple[str, str, str | None]]]:
         last = self._store.last_event()

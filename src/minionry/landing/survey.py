@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 from minionry.errors import MinionryError
 from minionry.files import delete_folder, disk_use
@@ -25,18 +26,35 @@ _SWEEPS_BETWEEN_WEIGHINGS = 50
 _INDEXES = "indexes"
 
 
-@dataclass(frozen=True)
-class View:
-    """A site's files as a commit, and how that stands to its target."""
+class Snapshot(NamedTuple):
+    """What committing everything in a site would give. The commit is made only for a trial, which most never need."""
 
+    site: str
     tree: str
     parents: tuple[str, ...]
-    commit: str
+
+
+_Sides = tuple[Snapshot, Snapshot | str]  # the second may be a target's tip
+
+
+@dataclass(frozen=True)
+class View:
+    """A site's files, and how they stand to its target."""
+
+    files: Snapshot
     tip: str | None = None  # the target's; after a squash, a stand-in that also has the squashed history
     fork: str | None = None  # where it left the target, if that is one commit
     own_commits: frozenset[str] = frozenset()
     has_work: bool = True
     unresolved: tuple[str, ...] = ()  # the files of an unfinished merge
+
+    @property
+    def tree(self) -> str:
+        return self.files.tree
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return self.files.parents
 
 
 @dataclass(frozen=True)
@@ -64,7 +82,8 @@ class Survey:
         self._glances: dict[str, object] = {}  # at the sites in which nothing ran, before their views were made
         self._paired: dict[str, View] = {}
         self._met: dict[str, set[str]] = {}  # whom each of those views could meet
-        self._clashes: dict[tuple[str, str], Clash | None] = {}
+        self._clashes: dict[_Sides, Clash | None] = {}
+        self._commit = lru_cache(10_000)(self._make_commit)
         self._bases: Callable[[str, str], list[str]] = lru_cache(100_000)(self._find_bases)
         self._footprint: Callable[[str, str], Footprint] = lru_cache(10_000)(self._find_footprint)
         self.reread_landings()
@@ -127,6 +146,7 @@ class Survey:
         if not is_usable:
             delete_folder(self._scratch)
             self._views, self._clashes = {}, {}
+            self._commit.cache_clear()
             self.reread_landings()
             self._variables = trials.keep_objects_in(self._scratch / "objects", self._git.directory)
 
@@ -140,8 +160,8 @@ class Survey:
             return view
         if tip is None:
             has_work = bool(self._footprint(site.base or view.parents[0], view.tree).paths) or not site.base
-            return View(view.tree, view.parents, view.commit, has_work=has_work)
-        forks = self._bases(view.commit, tip)
+            return View(view.files, has_work=has_work)
+        forks = self._bases(self._history(view), tip)
         fork = forks[0] if len(forks) == 1 else None
         own = trials.own_commits(self._git, view.parents, tip) if view.parents != (fork,) else frozenset()
         has_work = fork is None or bool(self._footprint(fork, view.tree).paths)
@@ -156,11 +176,11 @@ class Survey:
             glance = trials.glance(git, site.git_directory, index)
         if view is None or glance is None or glance != known:
             unwanted = leftovers(self._workspaces.home.root, site.path, site.git_directory)
-            tree, parents = trials.present_state(git, site.git_directory, unwanted, index)
-            if view is None or (view.tree, view.parents) != (tree, parents):
-                view = View(tree, parents, git.commit_privately(tree, list(parents), site.id))
+            now = Snapshot(site.id, *trials.present_state(git, site.git_directory, unwanted, index))
+            if view is None or view.files != now:
+                view = View(now)
                 glance = None  # the change may have come after it
-            files = advancing.unresolved(git, site.git_directory) if parents[1:] else []
+            files = advancing.unresolved(git, site.git_directory) if now.parents[1:] else []
             if (unresolved := tuple(map(trials.printable, files))) != view.unresolved:
                 view = replace(view, unresolved=unresolved)
         self._glances[site.id] = glance
@@ -186,7 +206,7 @@ class Survey:
         if other is None:
             if one.tip is None:
                 return False
-            theirs, bases = one.tip, self._bases(one.commit, one.tip)
+            theirs, bases = one.tip, self._bases(self._history(one), one.tip)
         else:
             two = self._views[other.id]
             theirs = two.tree
@@ -194,22 +214,27 @@ class Survey:
             if one.fork and two.fork and one.tip == two.tip and one.own_commits.isdisjoint(two.own_commits):
                 bases = self._bases(one.fork, two.fork)
             else:
-                bases = self._bases(*(view.commit if view.parents[1:] else view.parents[0] for view in (one, two)))
+                bases = self._bases(self._history(one), self._history(two))
         if len(bases) != 1:
             return bool(bases)  # unrelated histories have no merge
         return self._footprint(bases[0], one.tree).meets(self._footprint(bases[0], theirs))
 
-    def _key(self, site: Site, other: Site | None) -> tuple[str, str]:
-        view = self._views[site.id]
-        return view.commit, self._views[other.id].commit if other else view.tip or ""
+    def _history(self, view: View) -> str:
+        """A commit with the view's merge bases. Sites share their parents, and so the answers."""
+        return self._commit(view.files) if view.parents[1:] else view.parents[0]
 
-    def _try(self, site: Site, other: Site | None) -> tuple[tuple[str, str], Clash | None]:
+    def _key(self, site: Site, other: Site | None) -> _Sides:
+        view = self._views[site.id]
+        return view.files, self._views[other.id].files if other else view.tip or ""
+
+    def _try(self, site: Site, other: Site | None) -> tuple[_Sides, Clash | None]:
         key = self._key(site, other)
         if key in self._clashes:
             return key, self._clashes[key]
         # In a worktree, since git takes merge drivers from the .gitattributes that it finds there.
         git = self._git.at(site.path) if (site.path / ".git").exists() else self._git
-        return key, trials.clash(git, key, _names(site, other))
+        ours, theirs = (side if isinstance(side, str) else self._commit(side) for side in key)
+        return key, trials.clash(git, (ours, theirs), _names(site, other))
 
     def _unresolved(self, site: Site, other: Site | None) -> tuple[str, ...]:
         """A trial takes an unfinished merge of the target for finished, markers and all."""
@@ -231,6 +256,9 @@ class Survey:
             inherited = not self._footprint(one.fork, one.tree).meets(self._footprint(two.fork, two.tree))
         ids = (site.id, other.id if other else None)
         return Conflict(workspaces=_names(site, other), ids=ids, inherited=inherited, **vars(clash))
+
+    def _make_commit(self, files: Snapshot) -> str:
+        return self._git.commit_privately(files.tree, list(files.parents), files.site)
 
     def _find_bases(self, one: str, other: str) -> list[str]:
         return [one] if one == other else trials.merge_bases(self._git, one, other)
