@@ -174,3 +174,14 @@ def test_the_task_of_a_worker_whose_disk_fills_moves(own_team, tmp_path):
         (disk / "filling").unlink()
         team.reaches(cramped="active")
         team.hosts.pop("cramped").close()
+
+
+def test_a_task_that_kills_a_worker_which_is_restarted_at_once_fails_in_the_end(own_team, tmp_path):
+    repo, worker = own_team.project(tmp_path), own_team.add("only").ready()
+    execution = start(repo, [gated("t", tmp_path) | {"maxRetries": 1}], "--distributed")
+    for times in range(1, 6):
+        lines(tmp_path / "log", times)
+        worker.stop(signal.SIGKILL)
+        worker.start().ready()
+    (tmp_path / "only.go").touch()
+    assert "5 workers were lost" in str(task(wait(repo, execution), "t")["error"])

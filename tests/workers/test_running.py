@@ -236,3 +236,36 @@ def test_large_files_travel_both_ways(team, tmp_path):
     assert files(repo, state)["b.bin"].startswith("version https://git-lfs")
     repo.ok("workflow", "deliverables", state["executionId"], "--to", tmp_path / "out")
     assert (tmp_path / "out/b.bin").read_text() == "large\nlarge\n"
+
+
+def test_a_submodule_is_there_and_its_relative_address_follows_the_remote(team, repo, tmp_path):
+    for user in (team.owner, *team.hosts.values()):
+        user.at(tmp_path).git("config", "--global", "protocol.file.allow", "always")
+    team.owner.repository(tmp_path / "library", {"shared": "from the library\n"})
+    repo.git("remote", "set-url", "origin", tmp_path / "origin.git")
+    repo.sh("git submodule --quiet add ../library lib; git commit -qm lib")
+    assert files(repo, run(repo, [shell("a", "cp lib/shared copy")], "--distributed")) == {"copy": "from the library"}
+
+
+def test_the_projects_budget_holds_back_the_next_task_until_it_is_raised(team, repo):
+    team.owner.configure("[project_budget]\ntokens = 100")
+    try:
+        execution = start(repo, [agent("a", "edit a"), agent("b", "edit b", "a")], "--distributed")
+        with team.owner.http() as http:
+            eventually(lambda: "project_budget" in http.get(f"/api/execution-events/{execution}").text)
+        assert repo.json("workflow", "show", execution)["taskStatuses"] == {"a": "completed", "b": "pending"}
+    finally:
+        team.owner.configure("")
+    assert set(files(repo, wait(repo, execution))) == {"a", "b"}
+
+
+def test_a_worker_of_another_version_gets_no_task(team, repo):
+    team.postgres.query(team.database, "UPDATE minionry.workers SET version = version || '.other' WHERE name <> 'c'")
+    try:
+        team.reaches(a="other-version", b="other-version", c="active")
+        repo.ok("workers", "resume", "c")  # which has the daemon read the list again
+        state = run(repo, [shell(n, f"echo $HOST_NAME > {n}") for n in "xyz"], "--distributed")
+        assert set(files(repo, state).values()) == {"c"}
+    finally:
+        team.postgres.query(team.database, "UPDATE minionry.workers SET version = replace(version, '.other', '')")
+        repo.ok("workers", "resume", "c")

@@ -78,8 +78,10 @@ class Office:
         lost = {each.session for each in found if each.state is WorkerState.LOST and is_sure}
         present = [each for each in found if each.state is not WorkerState.STOPPED and each.session not in lost]
         sessions = {each.session for each in present}
-        await board.revoke([each for each in given if each.session in lost], WorkerState.LOST)
-        await board.revoke([each for each in given if each.session not in sessions], WorkerState.STOPPED)
+        # One that has died and been restarted at once was never silent for long, but it did not say that it stopped.
+        stopped = {each.session for each in found if each.state is WorkerState.STOPPED}
+        await board.revoke([each for each in given if each.session in stopped], WorkerState.STOPPED)
+        await board.revoke([each for each in given if each.session not in sessions], WorkerState.LOST)
         deserted = self._visitors.hosts() - {each.name for each in present} - {row.host for row in unheard}
         minions = [minion for host in deserted for minion in self._visitors.give_up(host)]
         known, self._shown = self._shown, {each.name: each.model_dump(exclude={"seen"}) for each in found}
