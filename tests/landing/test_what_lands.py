@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.landing.support import land, on_trunk, reaches, statuses, with_check, work
+from tests.landing.support import hire, land, on_trunk, reaches, statuses, with_check, work
 
 CONFIG = {".minionry/config.toml": 'spares = 0\ncheck = "test ! -e bad"\n'}
 
@@ -88,3 +88,21 @@ def test_an_edit_that_git_was_told_to_overlook_does_not_land(repo, flag):
     work(repo, "a", {"README.md": "a local secret\n", "real": "work"}).git("update-index", flag, "README.md")
     land(repo, "a")
     assert "real" in on_trunk(repo) and "secret" not in repo.git("log", "--patch")
+
+
+def test_work_is_not_committed_past_the_check_in_a_workspace_that_has_switched_to_its_target(repo):
+    with_check(repo, "test ! -e bad")
+    a, head = work(repo, "a", {"bad": "x"}), repo.head()
+    repo.git("switch", "--quiet", "--create", "other")
+    a.git("switch", "--quiet", "trunk")
+    [ticket] = land(repo, "a")
+    assert (ticket["status"], repo.git("rev-parse", "trunk")) == ("blocked", head)
+    assert "has trunk itself checked out" in ticket["error"] and (a / "bad").exists()
+
+
+def test_a_minion_that_has_switched_to_the_target_does_not_get_its_files_committed_by_anothers_landing(repo):
+    work(repo, "a", {"README.md": "a\n"})
+    b, head = hire(repo, "b"), repo.head()
+    repo.git("switch", "--quiet", "--create", "other")
+    b.sh("git switch -q trunk; echo b > README.md")
+    assert statuses(land(repo, "a")) == {"a": "blocked"} and repo.git("rev-parse", "trunk") == head

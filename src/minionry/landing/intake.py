@@ -9,7 +9,7 @@ from minionry.landing import pull_requests, reverting, syncing
 from minionry.landing.batch import target_of
 from minionry.landing.book import Book
 from minionry.landing.lab import trusted_check
-from minionry.landing.records import Stage, Ticket, Wishes, listed
+from minionry.landing.records import Stage, Ticket, Wishes, again, listed
 from minionry.workspaces.records import Workspace, new_id
 from minionry.workspaces.refusals import explained
 from minionry.workspaces.service import Workspaces
@@ -92,6 +92,10 @@ def _with_commit(workspaces: Workspaces, book: Book, ticket: Ticket) -> Ticket:
         if (workspace := workspaces.registry.find(None, ticket.workspace)) is None:
             raise MinionryError("its workspace has been removed", f"minionry workspace restore {ticket.name}")
         workspaces.registry.require_open(workspace)
+        if target_of(git, ticket.target).checked_out_at == str(workspace.path):
+            why = f'workspace "{workspace.name}" has {ticket.target} itself checked out, so a commit would go unchecked'
+            switch = workspace.branch or "--create NAME"
+            raise MinionryError(why, f"in {workspace.path}: git switch {switch}; then: {again(ticket)}")
         task = book.first_prompt(ticket.minion) if ticket.minion else ""
         is_first = not ticket.tries and not any(each.merged or each.url for each in _history(book, ticket))
         syncing.commit_work(workspaces, workspace, ticket.message, task if is_first else "")
