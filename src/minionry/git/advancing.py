@@ -86,7 +86,7 @@ def is_being_rebased(common_directory: Path, branch: str) -> bool:
 def unresolved(git: Git, git_directory: Path) -> list[str]:
     """The files of a merge that still have conflict markers, or that nobody has touched since they conflicted."""
     state = git_directory / "MERGE_HEAD"
-    unmerged = {entry.split("\t", 1)[1] for entry in git.fields("ls-files", "-z", "--unmerged")}
+    unmerged = {path for _, path in git.entries("ls-files", "-z", "--unmerged")}
     if not state.exists():
         return sorted(unmerged)
     ours, theirs = (
@@ -111,8 +111,8 @@ def still_marked(git: Git, commit: str, fork: str, tip: str) -> list[str]:
 
 def in_the_way(git: Git, uncommitted: set[str], old: str, new: str) -> list[str]:
     """The uncommitted and ignored files in git's directory that a move from one tree to another would overwrite."""
-    fields = git.fields("diff-tree", "-r", "-z", "--name-status", "--no-renames", old, new)
-    moves = dict(zip(fields[1::2], fields[::2], strict=True))
+    differences = git.differences("diff-tree", "-r", "-z", "--raw", "--no-renames", old, new)
+    moves = {path: about[4] for about, path in differences}
     found = uncommitted.intersection(moves)
     for path in (Path(path) for path, status in moves.items() if status == "A"):
         steps = (git.directory / step for step in (*reversed(path.parents[:-1]), path))
@@ -183,8 +183,8 @@ def remote_for(git: Git, target: str) -> tuple[str, str] | None:
 
 
 def moved_submodules(git: Git, old: str, new: str) -> list[str]:
-    fields = git.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none", old, new)
-    return [path for about, path in zip(fields[::2], fields[1::2], strict=True) if about.split()[1] == "160000"]
+    moves = git.differences("diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none", old, new)
+    return [path for about, path in moves if about[1] == "160000"]
 
 
 def follow_submodules(git: Git, old: str, new: str) -> list[str]:

@@ -30,8 +30,7 @@ def gather(git: Git, git_directory: Path, head: str) -> Work:
     changed = {path: top / path for path in repository.changed_paths(git, head, files)}
     regular = {path: file for path, file in changed.items() if _is_regular(file)}
     hidden, inner = [], {}
-    for about, path in (entry.split("\t", 1) for entry in git.fields("ls-files", "-z", "-v", "--stage")):
-        flag, mode, *_ = about.split()
+    for (flag, mode, *_), path in git.entries("ls-files", "-z", "-v", "--stage"):
         hidden += [path] if flag.islower() or flag == "S" else []
         if mode != "160000" or not (top / path / ".git").exists():
             continue

@@ -10,9 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from minionry.git import repository, worktrees
-from minionry.git.run import NO_HOOKS, Git, nul_ended
-
-_OWN_INDEX = (*NO_HOOKS, "-c", "core.splitIndex=false")
+from minionry.git.run import NO_HOOKS, WHOLE_INDEX, Git, nul_ended
 
 
 @dataclass(frozen=True)
@@ -68,11 +66,11 @@ def stage_everything(private: Git, lasting: bool = False) -> None:
         [path for path in _nested_repositories(private) if (private.directory / path / ".git").exists()]
     ):
         for option in ("--remove", "--assume-unchanged"):
-            private.attempt(*_OWN_INDEX, "update-index", option, "-z", "--stdin", stdin=nested)
+            private.attempt(*WHOLE_INDEX, "update-index", option, "-z", "--stdin", stdin=nested)
     options = ("-c", "core.safecrlf=false", "-c", "advice.addEmbeddedRepo=false")
-    result = private.attempt(*_OWN_INDEX, *options, "add", "--all", "--sparse", "--ignore-errors")
+    result = private.attempt(*WHOLE_INDEX, *options, "add", "--all", "--sparse", "--ignore-errors")
     if nested and lasting:
-        private.attempt(*_OWN_INDEX, "update-index", "--no-assume-unchanged", "-z", "--stdin", stdin=nested)
+        private.attempt(*WHOLE_INDEX, "update-index", "--no-assume-unchanged", "-z", "--stdin", stdin=nested)
     # A nested repository without commits has nothing that git can record. Any other failure leaves a file out.
     errors = [line for line in result.stderr.splitlines() if line.startswith((b"error:", b"fatal:"))]
     harmless = errors and all(b"does not have a commit" in line or line.endswith(b"/'") for line in errors)
@@ -87,7 +85,7 @@ def stop_assuming(private: Git) -> set[str]:
     skipped = [path for flag, path in entries if flag in "Ss" and (private.directory / path).exists()]
     for option, paths in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)):
         if paths:
-            private.run(*_OWN_INDEX, "update-index", option, "-z", "--stdin", stdin=nul_ended(paths))
+            private.run(*WHOLE_INDEX, "update-index", option, "-z", "--stdin", stdin=nul_ended(paths))
     return {*assumed, *skipped}
 
 
@@ -96,12 +94,12 @@ def hidden_edits(git: Git, git_directory: Path) -> list[str]:
     with private_index(git, git_directory) as private:
         if not (flagged := stop_assuming(private)):
             return []
-        private.attempt(*_OWN_INDEX, "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh")
+        private.attempt(*WHOLE_INDEX, "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh")
         return sorted(flagged.intersection(private.fields("diff-files", "-z", "--name-only", "--ignore-submodules")))
 
 
 def write_tree(private: Git) -> str:
-    return private.run(*_OWN_INDEX, "write-tree")
+    return private.run(*WHOLE_INDEX, "write-tree")
 
 
 def snapshot(git: Git, git_directory: Path) -> str:
@@ -114,7 +112,7 @@ def snapshot(git: Git, git_directory: Path) -> str:
 def staged_tree(git: Git, git_directory: Path) -> str | None:
     """A tree of what is staged; None in the middle of a conflict."""
     with private_index(git, git_directory) as private:
-        return private.attempt(*_OWN_INDEX, "write-tree").stdout.decode().strip() or None
+        return private.attempt(*WHOLE_INDEX, "write-tree").stdout.decode().strip() or None
 
 
 def lay_over(git: Git, files: str, staged: str) -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 from minionry.errors import MinionryError
 from minionry.git import changes, repository, withholding
 from minionry.git.repository import Location
-from minionry.git.run import NO_HOOKS, Git, nul_ended
+from minionry.git.run import WHOLE_INDEX, Git, nul_ended
 
 _ABSENT = "000000"
 _LINK = "120000"
@@ -52,12 +52,12 @@ def capture(git: Git, location: Location, last: Files | None, next_: Files | Non
             paths.update(repository.changed_paths(git, head, next_.tree), next_.modes)
         if not paths:
             return Files(tree, {}, rules, unreadable)
-        entries = (entry.split("\t", 1) for entry in git.fields("ls-tree", "-r", "-z", tree))
-        kinds = {path: about.split()[0] for about, path in entries if path in paths and about.startswith("100")}
+        entries = git.entries("ls-tree", "-r", "-z", tree)
+        kinds = {path: about[0] for about, path in entries if path in paths and about[0].startswith("100")}
         modes = {path: mode for path in _unfiltered(git, list(kinds)) if (mode := _mode(git.directory / path))}
         blobs = _raw_hashes(git, list(modes), "-w")
         listing = "".join(f"{kinds[path]} {blob}\t{path}\0" for path, blob in blobs.items())
-        private.run(*NO_HOOKS, "-c", "core.splitIndex=false", "update-index", "-z", "--index-info", stdin=listing)
+        private.run(*WHOLE_INDEX, "update-index", "-z", "--index-info", stdin=listing)
         return Files(changes.write_tree(private), modes, rules, unreadable)
 
 
@@ -87,9 +87,8 @@ def describe(git: Git, prefix: str) -> list[tuple[str, str, int, str]]:
 def put_back(git: Git, now: Files, wanted: Files) -> int:
     """Change the files from one captured state to another, and count the changes. Ignored files stay as they are."""
     top = git.directory
-    fields = git.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", now.tree, wanted.tree)
-    moves = {path: about[1:].split() for about, path in zip(fields[::2], fields[1::2], strict=True)}
-    moves = {path: move for path, move in moves.items() if _SUBMODULE not in move[:2]}
+    differences = git.differences("diff-tree", "-r", "-z", "--raw", "--no-renames", now.tree, wanted.tree)
+    moves = {path: move for move, path in differences if _SUBMODULE not in move[:2]}
     for path in _already_there(git, {path: move for path, move in moves.items() if move[0] == _ABSENT}):
         del moves[path]
     gone = {path for path, move in moves.items() if move[1] == _ABSENT}
@@ -97,7 +96,7 @@ def put_back(git: Git, now: Files, wanted: Files) -> int:
     _refuse_to_overwrite(top, [path for path in written if moves[path][0] == _ABSENT], gone)
 
     with changes.private_index(git) as private:
-        private.run(*NO_HOOKS, "-c", "core.splitIndex=false", "read-tree", wanted.tree)
+        private.run(*WHOLE_INDEX, "read-tree", wanted.tree)
         private.run("checkout-index", "--force", "-z", "--stdin", stdin=nul_ended(written))
     for path, blob in _raw_hashes(git, [path for path in written if path in wanted.modes]).items():
         if blob != moves[path][3]:

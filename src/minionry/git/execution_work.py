@@ -7,10 +7,10 @@ from pathlib import Path
 
 from minionry.errors import MinionryError
 from minionry.git import changes, merging, repository
-from minionry.git.run import NO_HOOKS, Git, nul_ended
+from minionry.git.run import NO_HOOKS, WHOLE_INDEX, Git, nul_ended
 
 GONE, LINK = "000000", "160000"  # the modes of a deleted file, and of a submodule
-_PLAIN = (*NO_HOOKS, "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false", "-c", "core.safecrlf=false")
+_PLAIN = (*WHOLE_INDEX, "-c", "core.fsmonitor=false", "-c", "core.safecrlf=false")
 _MOST_PATHSPECS = 200  # git matches every file against every one
 _MARKER = re.compile(rb"^(<{7,}|>{7,}) [0-9a-f]{40}", re.MULTILINE)
 _MERGE_MESSAGE = "Merge the work of tasks\n"
@@ -18,23 +18,22 @@ _MERGE_MESSAGE = "Merge the work of tasks\n"
 
 def touched(git: Git) -> dict[str, str]:
     """The tracked paths that anything was done to, even if only to their mode, and the mode that each has now."""
-    return _modes(git.fields(*_PLAIN, "diff-files", "-z", "--raw", "--no-renames", "--ignore-submodules=dirty"))
+    return _modes(git.differences(*_PLAIN, "diff-files", "-z", "--raw", "--no-renames", "--ignore-submodules=dirty"))
 
 
 def staged(git: Git, since: str) -> dict[str, str]:
     """The paths that the index has, and not as that tree has them, with their modes."""
     options = ("-z", "--raw", "--no-renames", "--diff-filter=d", "--ignore-submodules=dirty")
-    return _modes(git.fields("diff-index", "--cached", *options, since, "--"))
+    return _modes(git.differences("diff-index", "--cached", *options, since, "--"))
 
 
-def _modes(fields: list[str]) -> dict[str, str]:
-    return {path: about.split()[1] for about, path in zip(fields[::2], fields[1::2], strict=True)}
+def _modes(differences: list[tuple[list[str], str]]) -> dict[str, str]:
+    return {path: about[1] for about, path in differences}
 
 
 def links(git: Git, tree: str) -> dict[str, str]:
     """The commit of each submodule, and of each other repository that was added as one."""
-    entries = (entry.split("\t", 1) for entry in git.fields("ls-tree", "-r", "-d", "-z", tree))
-    return {path: about.split()[2] for about, path in entries if about.startswith(LINK)}
+    return {path: about[2] for about, path in git.entries("ls-tree", "-r", "-d", "-z", tree) if about[0] == LINK}
 
 
 def tracked(git: Git) -> list[str]:
@@ -147,8 +146,7 @@ def _union(git: Git, commits: Sequence[str]) -> str | None:
         return None
     pairs = "".join(f"{commit} {fork}\n" for commit in commits)
     options = ("-r", "-z", "--raw", "--no-renames", "--no-commit-id", "--ignore-submodules=none")
-    fields = git.fields("diff-tree", "--stdin", *options, stdin=pairs)
-    changed = [(about.split(), path) for about, path in zip(fields[::2], fields[1::2], strict=True)]
+    changed = git.differences("diff-tree", "--stdin", *options, stdin=pairs)
     paths = {path for _, path in changed}
     folders = {str(folder) for path in paths for folder in Path(path).parents}
     if len(paths) < len(changed) or paths & folders or any(about[4] == "D" for about, _ in changed):
@@ -185,8 +183,8 @@ def publish(git: Git, names: Sequence[str], marker: str, commit: str) -> str:
 
 def export(git: Git, common_directory: Path, old: str, new: str, folder: Path) -> None:
     """Write the files that are new or changed in a commit below a folder. A link becomes a file with its target."""
-    fields = git.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", "--diff-filter=d", old, new)
-    paths = [path for about, path in zip(fields[::2], fields[1::2], strict=True) if about.split()[1] != LINK]
+    changed = git.differences("diff-tree", "-r", "-z", "--raw", "--no-renames", "--diff-filter=d", old, new)
+    paths = [path for about, path in changed if about[1] != LINK]
     folder.mkdir(parents=True, exist_ok=True)
     if not paths:
         return

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from minionry.git import changes, repository
-from minionry.git.run import NO_HOOKS, Git, has_damaged_index, nul_ended
+from minionry.git.run import NO_HOOKS, WHOLE_INDEX, Git, has_damaged_index, nul_ended
 
 _OBJECT_ID = re.compile(rb"\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
 # Indexes are read through git. A submodule's folder is a repository with objects of its own.
@@ -39,12 +39,11 @@ def mend_index(git: Git, git_directory: Path) -> None:
     These are git's own memos, which would cost every removal a process to pin: the trees of a commit that
     was not made, and the sides of a conflict whose resolution changed nothing.
     """
-    plain = (*NO_HOOKS, "-c", "core.splitIndex=false")
     with changes.private_index(git, git_directory) as private:
         if conflicts := _listing(private, "--unmerged"):
             paths = nul_ended([path for _, path in conflicts])
-            private.run(*plain, "update-index", "--force-remove", "-z", "--stdin", stdin=paths)
-        private.attempt(*plain, "write-tree", "--missing-ok")
+            private.run(*WHOLE_INDEX, "update-index", "--force-remove", "-z", "--stdin", stdin=paths)
+        private.attempt(*WHOLE_INDEX, "write-tree", "--missing-ok")
     if sides := "".join(f"{about.split()[1]}\n" for about, _ in _listing(git, "--resolve-undo") if about[:2] != "16"):
         found = git.with_variables(GIT_NO_LAZY_FETCH="1").run("cat-file", "--batch-check", stdin=sides)
         if "missing" in found:

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from minionry.processes import LOW_PRIORITY, Environment
 
 OLDEST_GIT = (2, 38)
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+# An index that is copied, or kept for later, must not rest on a shared file that git may delete.
+WHOLE_INDEX = (*NO_HOOKS, "-c", "core.splitIndex=false")
 _UNATTENDED = {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"}
 _INSTALL_HINT = "install git 2.38 or newer, and put it on PATH"
 
@@ -96,6 +99,15 @@ class Git:
     def fields(self, *arguments: str, stdin: str = "", tolerate: int = 0) -> list[str]:
         """The output of a command that was given -z."""
         return os.fsdecode(self.raw(*arguments, stdin=stdin, tolerate=tolerate)).split("\0")[:-1]
+
+    def entries(self, *arguments: str) -> Iterator[tuple[list[str], str]]:
+        """The words about each path, and the path, from `ls-tree -z` or `ls-files -z --stage`."""
+        return ((about.split(), path) for about, path in (entry.split("\t", 1) for entry in self.fields(*arguments)))
+
+    def differences(self, *arguments: str, stdin: str = "") -> list[tuple[list[str], str]]:
+        """The same from a diff with `-z --raw --no-renames`. The words are two modes, two ids and a status."""
+        fields = self.fields(*arguments, stdin=stdin)
+        return [(about[1:].split(), path) for about, path in zip(fields[::2], fields[1::2], strict=True)]
 
     def succeeds(self, *arguments: str) -> bool:
         return self.attempt(*arguments).returncode == 0

@@ -55,8 +55,8 @@ def printable(text: str) -> str:
 
 
 def footprint(git: Git, old: str, new: str) -> Footprint:
-    fields = git.fields("diff-tree", "-r", "-t", "-z", "--raw", "--no-renames", "--ignore-submodules=none", old, new)
-    entries = [(about[1:].split(), path) for about, path in zip(fields[::2], fields[1::2], strict=True)]
+    options = ("-r", "-t", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
+    entries = git.differences("diff-tree", *options, old, new)
     return Footprint(
         frozenset(path for about, path in entries if about[1] != "040000"),
         frozenset(path for about, path in entries if about[1] == "040000"),

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from minionry.errors import MinionryError
 from minionry.git import changes, repository
-from minionry.git.run import NO_HOOKS, Git, nul_ended
+from minionry.git.run import WHOLE_INDEX, Git, nul_ended
 
-_UPDATE = (*NO_HOOKS, "-c", "core.splitIndex=false", "update-index")
+_UPDATE = (*WHOLE_INDEX, "update-index")
 
 
 def snapshot(git: Git, git_directory: Path, with_hidden: bool) -> tuple[str, list[str]]:
@@ -45,10 +45,10 @@ def ignored_in(git: Git, git_directory: Path, tree: str) -> set[str]:
     if not git.attempt("diff-index", "--name-only", tree, "--", ":(glob)**/.gitignore").stdout:
         return set()
     with tempfile.TemporaryDirectory(prefix="minionry-") as folder, changes.private_index(git) as private:
-        for about, path in (entry.split("\t", 1) for entry in git.fields("ls-tree", "-r", "-z", tree)):
-            if os.path.basename(path) == ".gitignore" and about.startswith("100"):
+        for (mode, _, blob), path in git.entries("ls-tree", "-r", "-z", tree):
+            if os.path.basename(path) == ".gitignore" and mode.startswith("100"):
                 Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
-                Path(folder, path).write_bytes(git.raw("cat-file", "blob", about.split()[2]))
+                Path(folder, path).write_bytes(git.raw("cat-file", "blob", blob))
         then = private.at(Path(folder)).with_variables(GIT_DIR=str(git_directory), GIT_WORK_TREE=folder)
         return repository.ignored(then, [path for path in untracked(git) if not path.endswith("/")])
 

@@ -10,10 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from minionry.files import delete_folder, scrap_in
-from minionry.git.run import NO_HOOKS, Git
+from minionry.git.run import NO_HOOKS, WHOLE_INDEX, Git
 
-# The index of a spare must stand alone, because it is kept and reused; and a spare needs no watcher process.
-_PLAIN = (*NO_HOOKS, "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
+_PLAIN = (*WHOLE_INDEX, "-c", "core.fsmonitor=false")  # a spare needs no watcher process
 
 # git does not promise this form. If it changes, no file matches its entry, and removed trees are kept in full.
 _INDEX_ENTRY = re.compile(
@@ -143,7 +142,7 @@ def assume_files(git: Git, commit: str) -> None:
 
 def refresh_index(git: Git) -> None:
     """Record the files' present times in the index, so that later commands need not read their content."""
-    git.attempt(*NO_HOOKS, "-c", "core.splitIndex=false", "update-index", "-q", "--unmerged", "--refresh")
+    git.attempt(*WHOLE_INDEX, "update-index", "-q", "--unmerged", "--refresh")
 
 
 def index_stamps(git: Git, index: Path) -> Iterator[tuple[str, tuple[int, int, int, int]]]:

@@ -7,7 +7,7 @@ from pathspec import GitIgnoreSpec
 
 from minionry import sandbox
 from minionry.errors import MinionryError
-from minionry.git import changes, repository
+from minionry.git import changes, repository, withholding
 from minionry.git.run import Git
 from minionry.workspaces.records import BRANCH_PREFIX, Workspace
 
@@ -52,4 +52,4 @@ def _changed(git: Git, workspace: Workspace) -> list[str]:
     with changes.private_index(git, workspace.git_directory) as private:
         changes.stop_assuming(private)
         tracked = private.fields("diff", "--name-only", "--no-renames", "-z", start, "--")
-    return [*tracked, *git.fields("ls-files", "-z", "--others", "--exclude-standard")]
+    return [*tracked, *withholding.untracked(git)]
