@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.machine import eventually, mounted, need
 from tests.support.user import contents
+from tests.workspaces.support import let_the_pool_rest
 
 OURS = (".git/", ".minionry/worktrees")
 
@@ -43,6 +44,7 @@ def test_a_new_workspace_is_on_its_own_branch_at_head_and_says_so(repo):
     assert work.path.is_relative_to(repo.path) == repo.trees_inside
     assert repo.git("--no-optional-locks", "status", "--porcelain") == ""
     assert "locked" in repo.git("worktree", "list")
+    let_the_pool_rest(repo)
     assert state_of(repo) == before
 
 
@@ -127,6 +129,7 @@ def test_with_changes_carries_staged_unstaged_and_untracked_work(repo):
     assert work.git("status", "--porcelain") == status
     assert (work / "README.md").read_text() == "staged\nmore\n"
     assert not (work / ".env").exists()
+    let_the_pool_rest(repo)
     assert state_of(repo) == before
     assert repo.workspace().git("status", "--porcelain") == ""
     repo.sh("git commit -qm two")

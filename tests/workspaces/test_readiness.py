@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.machine import eventually, mounted, need
+from tests.workspaces.support import is_running, wait_for_no_worktrees
 
 
 def counting(tmp_path, then="true"):
@@ -67,7 +68,7 @@ def test_a_failing_setup_is_shown_and_no_agent_starts(repo, tmp_path):
         assert "exit status 1):\ncannot resolve left-pad\nhint" in said
     assert not (tmp_path / "ran").exists()
     assert repo.json("workspace", "list") == repo.json("minion", "list") == []
-    eventually(lambda: repo.worktrees() == [repo.path])
+    wait_for_no_worktrees(repo)
     repo.configure('setup = "true"')
     assert repo.json("workspace", "warm")["ready"] == 2
 
@@ -75,8 +76,7 @@ def test_a_failing_setup_is_shown_and_no_agent_starts(repo, tmp_path):
 def test_a_setup_that_hangs_is_ended_with_its_children(repo, tmp_path):
     repo.configure(f'spares = 0\nsetup_timeout = 1.5\nsetup = "sleep 300 & echo $! > {tmp_path}/pid; wait"')
     assert "still running after 1.5 seconds" in repo.fails("workspace", "new")
-    stat = Path(f"/proc/{(tmp_path / 'pid').read_text().strip()}/stat")
-    assert not stat.exists() or ") Z " in stat.read_text()
+    assert not is_running(int((tmp_path / "pid").read_text()))
 
 
 def test_a_repositorys_commands_run_only_after_trust_and_again_after_a_change(repo, tmp_path):
@@ -248,8 +248,8 @@ def test_init_proposes_commands_and_writes_them_when_told_to(shared_user, tmp_pa
 def test_the_pool_grows_ahead_of_a_burst_and_shrinks_when_idle(user, own_repo):
     assert own_repo.json("workspace", "warm", "--count", "5")["ready"] == 5 == len(own_repo.spares())
     user.configure("idle_hours = 0.0001")
-    eventually(lambda: own_repo.worktrees() == [own_repo.path])
-    assert os.listdir(user.home / "worktrees") == []
+    wait_for_no_worktrees(own_repo)
+    eventually(lambda: os.listdir(user.home / "worktrees") == [])  # a seed goes last
     assert (own_repo.workspace() / "README.md").exists()
 
 

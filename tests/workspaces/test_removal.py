@@ -6,8 +6,7 @@ import pytest
 
 from tests.support.machine import eventually, mounted
 from tests.support.user import contents
-
-COLLECT = "git reflog expire --expire=now --all && git gc --quiet --prune=now"
+from tests.workspaces.support import collect
 
 
 def everything(work):
@@ -56,7 +55,7 @@ def test_a_branch_stays_exactly_when_it_has_unmerged_work(repo, landing, kept):
     repo.sh(landing)
     assert bool(repo.json("workspace", "remove", "w")["kept_branch"]) == kept
     assert bool(repo.git("branch", "--list", "minionry/w")) == kept
-    repo.sh(COLLECT)
+    collect(repo)
     repo.ok("workspace", "restore", "w")
     assert (work.head(), work.git("branch", "--show-current")) == (tip, "minionry/w")
 
@@ -115,7 +114,7 @@ def test_commits_in_a_submodule_come_back(repo, tmp_path):
     assert "uncommitted" in repo.fails("workspace", "remove", "w")
     repo.ok("workspace", "remove", "w", "--force")
     assert not recycle(repo, "w")
-    repo.sh(COLLECT)
+    collect(repo)
     repo.ok("workspace", "restore", "w")
     assert inside.head() == commit and everything(work) == before
 
@@ -268,7 +267,7 @@ def test_the_trash_survives_a_restart_and_expiry_loses_no_commit(user, own_repo)
     assert Path(own_repo.json("workspace", "restore", "kept")["path"], "notes").read_text() == "mine"
     user.configure("trash_days = 0.000001")
     eventually(lambda: own_repo.json("trash", "list") == [])
-    own_repo.sh(COLLECT)
+    collect(own_repo)
     assert all(own_repo.git("branch", "--contains", commit) for commit in (on_branch, alone))
     eventually(lambda: not any((user.home / "trash").iterdir()))
     assert own_repo.git("for-each-ref", "refs/minionry") == ""

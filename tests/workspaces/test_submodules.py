@@ -1,6 +1,6 @@
 import pytest
 
-from tests.workspaces.test_removal import COLLECT
+from tests.workspaces.support import COLLECT, collect
 
 ALLOWED = {"GIT_ALLOW_PROTOCOL": "file"}
 
@@ -46,7 +46,7 @@ def test_submodule_commits_that_a_branch_names_outlast_the_trash(request, librar
     work.git("commit", "-am", "Take the fix")
     checkout.ok("workspace", "remove", "w")
     checkout.ok("trash", "empty")
-    checkout.sh(f"{COLLECT}; git submodule foreach '{COLLECT}'")
+    collect(checkout, f"{COLLECT}; git submodule foreach '{COLLECT}'")
     again = checkout.workspace("--from", "minionry/w", env=ALLOWED)
     assert again.git("-C", "lib", "rev-parse", "HEAD") == commit and (again / "lib/fix").exists()
 

@@ -8,7 +8,8 @@ import pytest
 
 from tests.support.machine import eventually, mounted
 from tests.support.user import contents
-from tests.workspaces.test_removal import COLLECT, CONFLICT, everything, recycle, trash_folder
+from tests.workspaces.support import COLLECT, collect, let_the_pool_rest
+from tests.workspaces.test_removal import CONFLICT, everything, recycle, trash_folder
 
 
 def test_git_clean_reaches_neither_the_trash_nor_the_pool_inside_the_repository(shared_user, tmp_path):
@@ -25,9 +26,11 @@ def test_git_clean_reaches_neither_the_trash_nor_the_pool_inside_the_repository(
         assert repo.git("status", "--porcelain") == ""
         repo.ok("workspace", "restore", "w")
         assert (work / "notes").read_text() == "mine"
+        let_the_pool_rest(repo)  # before its disk goes, since the daemon is shared
 
 
 def test_an_entry_that_is_out_of_reach_is_not_reported_as_deleted(own_repo, tmp_path):
+    own_repo.configure("spares = 0")  # or the pool would be at work in the trash while it is moved
     own_repo.workspace("w")
     own_repo.ok("workspace", "remove", "w")
     folder = trash_folder(own_repo, "w")
@@ -95,9 +98,9 @@ def test_a_restored_index_does_not_break_the_users_next_collection(repo, situati
     work.sh(situation)
     staged = work.git("ls-files", "--stage")
     repo.ok("workspace", "remove", "w", "--force")
-    repo.sh(COLLECT)
+    collect(repo)
     repo.ok("workspace", "restore", "w")
-    repo.sh(COLLECT + " && git fsck --no-dangling")
+    collect(repo, f"{COLLECT} && git fsck --no-dangling")
     assert work.git("ls-files", "--stage") == staged
 
 
@@ -107,7 +110,7 @@ def test_a_worktree_inside_a_workspace_survives_pruning_and_its_commits_outlast_
     inner = repo.user.at(work / "ignored/inner")
     tip = inner.commit({"inner": "1"})
     repo.ok("workspace", "remove", "w")
-    repo.sh(f"git worktree prune; {COLLECT}")
+    collect(repo, f"git worktree prune; {COLLECT}")
     repo.ok("workspace", "restore", "w")
     assert inner.head() == tip and not (repo / ".git/worktrees/inner/locked").exists()
     repo.ok("workspace", "remove", "w")
