@@ -167,6 +167,7 @@ def test_the_timeline_is_live_and_the_user_can_speak_halt_and_resume(repo, bob):
     bob.button("Halt all").click()
     eventually(lambda: repo.json("minion", "show", "bob")["state"] == "paused")
     bob.field("Comm").fill("say all done")
+    bob.page.reload()
     bob.button("Send").click()
     timeline = bob.page.get_by_role("list", name="Timeline").get_by_role("listitem")
     expect(timeline).to_have_count(1)

@@ -1,6 +1,7 @@
 /** Queries that the event log keeps fresh, so that nothing polls. */
 
-import { MutationCache, type Query, QueryClient, useMutation, useQuery } from "@tanstack/react-query";
+import { type Query, QueryClient, useMutation, useQuery } from "@tanstack/react-query";
+import { useEffect, useRef } from "react";
 import { explain } from "./client";
 import { host } from "./host";
 import type { LogEvent } from "./types";
@@ -19,11 +20,6 @@ export const queries = new QueryClient({
     queries: { retry: false, staleTime: Infinity, networkMode: "always" },
     mutations: { networkMode: "always" },
   },
-  mutationCache: new MutationCache({
-    onError(error, _variables, _result, mutation) {
-      if (!mutation.meta?.inline) report(error);
-    },
-  }),
 });
 
 /** Events of these kinds, or of these families of kinds if they end in a dot. */
@@ -35,9 +31,14 @@ export function useLive<T>(key: unknown[], read: () => Promise<T>, concern: Conc
   return useQuery({ queryKey: key, queryFn: read, meta: { concern }, enabled });
 }
 
-/** Something that the user does. Its failure is announced, unless the caller shows it `inline`. */
+/** Something that the user does. Its failure is announced, unless the caller shows it `inline` and is still there. */
 export function useAction<Result, Given = void>(act: (given: Given) => Promise<Result>, inline = false) {
-  return useMutation({ mutationFn: act, meta: { inline } });
+  const isShown = useRef(inline);
+  useEffect(() => {
+    isShown.current = inline;
+    return () => void (isShown.current = false);
+  }, [inline]);
+  return useMutation({ mutationFn: act, onError: (error) => void (isShown.current || report(error)) });
 }
 
 const again = new Map<Query, boolean>();

@@ -13,6 +13,7 @@ import { Choose } from "../ui/fields";
 import { when } from "../ui/format";
 import { Markdown } from "../ui/Markdown";
 import { Empty, Pending } from "../ui/parts";
+import { useUnsent } from "../ui/unsent";
 import "./minion.css";
 
 const FEW = 100;
@@ -110,11 +111,11 @@ const Message = memo(function Message({ comm }: { comm: Comm }) {
 function NewComm({ project }: { project: Project }) {
   const names = useMinions().data?.flatMap((each) => (each.project === project.id ? each.name : [])) ?? [];
   const [chosen, setChosen] = useState("");
-  const [content, setContent] = useState("");
+  const [content, setContent, clearContent] = useUnsent(`comm ${project.id}`);
   const to = chosen || names[0] || "";
   const sending = useAction(async () => {
     await answer(api.POST("/api/comms", { body: { project: project.path, to, content } }));
-    setContent("");
+    clearContent();
   });
   if (!names.length) return null;
   return (

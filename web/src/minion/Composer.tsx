@@ -10,7 +10,7 @@ import type { Minion, Schema } from "../api/types";
 import { stopMinion } from "../overview/actions";
 import { Choose } from "../ui/fields";
 import { Tool } from "../ui/parts";
-import { unsent, useUnsent } from "../ui/unsent";
+import { useUnsent } from "../ui/unsent";
 
 type Image = Schema<"EncodedImage">;
 
@@ -28,7 +28,7 @@ async function encoded(file: File): Promise<Image> {
 
 export function Composer({ minion }: { minion: Minion }) {
   const { id, name, state } = minion;
-  const [text, setText] = useUnsent(id);
+  const [text, setText, clearText] = useUnsent(id);
   const images = useImages((attached) => attached[id]) ?? [];
   const setImages = (now: Image[]) => useImages.setState({ [id]: now });
   const [cursor, setCursor] = useState(0);
@@ -40,8 +40,8 @@ export function Composer({ minion }: { minion: Minion }) {
     await answer(
       api.POST("/api/minions/{name}/send", { ...named(id), body: { text, images: images.map(({ data }) => data) } }),
     );
-    if (unsent(id) === text) setText("");
-    setImages([]);
+    clearText();
+    setImages(useImages.getState()[id]?.filter((image) => !images.includes(image)) ?? []);
     if (busy) host.notify("info", `${name} gets this after its present turn`);
   });
   const choosing = useAction((body: { model?: string; mode?: string }) =>

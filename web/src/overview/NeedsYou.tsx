@@ -10,6 +10,7 @@ import { Answers } from "../minion/Approval";
 import { count } from "../ui/format";
 import { Problem, Section } from "../ui/parts";
 import { Plain } from "../ui/Plain";
+import { useUnsent } from "../ui/unsent";
 import { dismiss, type Need, useNeeds } from "./needs";
 import { Trust } from "./Readiness";
 
@@ -73,9 +74,10 @@ function Item({ need }: { need: Need }) {
 }
 
 function Reply({ comm }: { comm: Comm }) {
-  const [text, setText] = useState("");
+  const [text, setText, clearText] = useUnsent(`reply ${comm.id}`);
   const replying = useAction(async (content: string) => {
     if (content) await answer(api.POST("/api/comms", { body: { to: comm.sender, content, type: "report" } }));
+    clearText();
     await answer(api.POST("/api/comms/read", { body: { ids: [comm.id] } }));
   });
   return (

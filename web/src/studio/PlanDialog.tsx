@@ -1,7 +1,7 @@
 import { TextArea } from "@radix-ui/themes";
+import { useMutation } from "@tanstack/react-query";
 import { useEffect, useRef, useState } from "react";
 import { answer, api } from "../api/client";
-import { useAction } from "../api/live";
 import { type Close, FormDialog, show } from "../ui/dialogs";
 import { Field } from "../ui/fields";
 import { count, visible } from "../ui/format";
@@ -17,11 +17,13 @@ function PlanDialog({ editor, close }: { editor: Editor; close: Close<never> }) 
   const [prompt, setPrompt] = useState("");
   const waiting = useRef<AbortController>(undefined);
   useEffect(() => () => waiting.current?.abort(), []);
-  const planning = useAction(() => {
-    const body = { project: editor.project.path, prompt, agent: editor.use.getState().options.agent || null };
-    waiting.current = new AbortController();
-    return answer(api.POST("/api/generate-plan", { body, signal: waiting.current.signal }));
-  }, true);
+  const planning = useMutation({
+    mutationFn() {
+      const body = { project: editor.project.path, prompt, agent: editor.use.getState().options.agent || null };
+      waiting.current = new AbortController();
+      return answer(api.POST("/api/generate-plan", { body, signal: waiting.current.signal }));
+    },
+  });
   const draft = planning.data;
   if (draft) {
     const commands = draft.commands.map(({ task, kind, text }) => `${task} (${kind}): ${visible(text)}`);

@@ -9,6 +9,13 @@ const useTexts = create<Record<string, string>>()(
 
 export const unsent = (key: string) => useTexts.getState()[key] ?? "";
 
+export function keepUnsent(key: string, text: string) {
+  useTexts.setState({ [key]: text });
+}
+
+/** The text, a way to change it, and one to clear it once it is sent. That leaves it if more was typed meanwhile. */
 export function useUnsent(key: string) {
-  return [useTexts((texts) => texts[key] ?? ""), (text: string) => void useTexts.setState({ [key]: text })] as const;
+  const text = useTexts((texts) => texts[key] ?? "");
+  const set = (now: string) => keepUnsent(key, now);
+  return [text, set, () => void (unsent(key) === text && set(""))] as const;
 }

@@ -25,7 +25,7 @@ export function Changes({ of, watched, reader }: { of: string; watched: (string 
     meta: { concern: (event: LogEvent) => changesFiles(event, watched) },
   });
   const draft = useDrafts((drafts) => drafts[of]);
-  const [summary, setSummary] = useUnsent(`review ${of}`);
+  const [summary, setSummary, clearSummary] = useUnsent(`review ${of}`);
   const [shown, setShown] = useState(FILES_AT_A_TIME);
   const review = draft?.review ?? latest.data;
   const comments = draft?.comments.filter(({ text }) => text.trim()) ?? [];
@@ -33,7 +33,7 @@ export function Changes({ of, watched, reader }: { of: string; watched: (string 
   const sending = useAction(async ({ base, tree }: { base: string; tree: string }) => {
     await answer(api.POST("/api/reviews/{name}/comments", { ...named(of), body: { base, tree, summary, comments } }));
     useDrafts.setState({ [of]: undefined });
-    setSummary("");
+    clearSummary();
     host.notify("info", `Your review has gone to ${reader?.name}`);
   });
   if (!review) return <Pending query={latest} />;
