@@ -42,6 +42,8 @@ def test_what_needs_the_user_comes_first_and_is_answered_there(repo, visit, sche
     eventually((repo / "ran").exists)
     expect(needs).to_have_count(3)
     tab.field("Answer asker").fill("Spaces.")
+    tab.go("Comms")
+    tab.go("Overview")
     tab.button("Answer").click()
     team.hears(repo, "asker", "Spaces.")
     expect(needs).to_have_count(2)
@@ -118,6 +120,15 @@ def test_a_minion_works_in_the_project_by_default_or_in_a_new_worktree(repo, tab
     tab.confirm("Create")
     tab.sees("minionry/apart")
     assert repo.json("minion", "show", "apart")["agent"] == "shell"
+
+
+def test_a_first_task_that_cannot_be_sent_waits_on_the_minions_page(tab):
+    tab.page.route("**/send", lambda route: route.abort())
+    tab.button("Create minion").click()
+    tab.field("Name").fill("ann")
+    tab.field("First task").fill("a long thought")
+    tab.confirm("Create")
+    expect(tab.field("Message")).to_have_value("a long thought")
 
 
 def test_a_bad_directory_is_explained_beside_its_field_and_a_good_one_can_be_browsed_to(repo, tab, tmp_path):

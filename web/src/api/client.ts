@@ -1,4 +1,5 @@
 import createClient from "openapi-fetch";
+import { sentence } from "../ui/format";
 import { host } from "./host";
 import type { paths } from "./schema";
 import type { Whole } from "./types";
@@ -17,8 +18,7 @@ export class Refusal extends Error {
 }
 
 export function explain(error: Error): { message: string; hint: string } {
-  const message = error.message.charAt(0).toUpperCase() + error.message.slice(1);
-  return { message, hint: error instanceof Refusal ? error.hint : "" };
+  return { message: sentence(error.message), hint: error instanceof Refusal ? error.hint : "" };
 }
 
 /** A request's result, or its Refusal. */

@@ -1,23 +1,19 @@
 import { Button, Grid, SegmentedControl, TextArea, TextField } from "@radix-ui/themes";
+import { useMutation } from "@tanstack/react-query";
 import { type ChangeEvent, useState } from "react";
 import { answer, api, explain, named } from "../api/client";
-import { useChoices, useOffer, useRoles } from "../api/lists";
+import { useChoices } from "../api/lists";
 import { report, useAction } from "../api/live";
-import type { Project, Schema } from "../api/types";
+import type { Project } from "../api/types";
 import { linkTo, navigate } from "../shell/places";
 import { usePreferences } from "../shell/preferences";
 import { type Close, FormDialog, show } from "../ui/dialogs";
-import { Choose, Field } from "../ui/fields";
+import { Field } from "../ui/fields";
+import { keepUnsent } from "../ui/unsent";
 import { tell } from "./actions";
 import { chooseFolder } from "./FolderBrowser";
 import { Readiness } from "./Readiness";
-
-const OWN_WORDS = "/own";
-const PERMISSIONS = [
-  { value: "ask", label: "Ask for everything" },
-  { value: "edits", label: "Edit files freely" },
-  { value: "all", label: "Do anything" },
-];
+import { useTraits } from "./Traits";
 
 export function createMinion(project: Project) {
   void show((close) => <CreateMinion project={project} close={close} />);
@@ -25,14 +21,9 @@ export function createMinion(project: Project) {
 
 function CreateMinion({ project, close }: { project: Project; close: Close<never> }) {
   const choices = useChoices(project);
-  const roles = useRoles(project);
+  const { traits, fields } = useTraits(project);
   const [form, setForm] = useState({
     name: "",
-    role: "",
-    instructions: "",
-    agent: "",
-    model: "",
-    permissions: "",
     capabilities: "",
     task: "",
     where: project.git_directory && usePreferences.getState().worktrees ? "worktree" : "project",
@@ -43,25 +34,19 @@ function CreateMinion({ project, close }: { project: Project; close: Close<never
     value: form[field],
     onChange: (event: ChangeEvent<HTMLInputElement | HTMLTextAreaElement>) => set(field)(event.target.value),
   });
-  const agent = form.agent || choices.data?.default_agent || "";
-  const models = useOffer(project.id, agent).data?.models ?? [];
-  const model = models.find(({ id }) => id === form.model)?.id ?? "";
   const directory = form.where === "directory" ? form.directory.trim() : "";
 
-  const checking = useAction(
-    (path: string) => answer(api.GET("/api/directory", { params: { query: { project: project.path, path } } })),
-    true,
-  );
+  const checking = useMutation({
+    mutationFn: (path: string) =>
+      answer(api.GET("/api/directory", { params: { query: { project: project.path, path } } })),
+  });
   const wrongDirectory = checking.variables === directory && checking.error && explain(checking.error);
   const creating = useAction(async () => {
     if (directory && !(await checking.mutateAsync(directory).catch(() => undefined))) return;
     const body = {
       project: project.path,
       name: form.name.trim(),
-      role: form.role === OWN_WORDS ? form.instructions : form.role,
-      agent: agent || null,
-      model: model || null,
-      permissions: (form.permissions || null) as Schema<"Permissions"> | null,
+      ...traits,
       capabilities: form.capabilities.split(",").flatMap((word) => word.trim() || []),
       worktree: form.where === "worktree",
       working_directory: directory || null,
@@ -70,7 +55,12 @@ function CreateMinion({ project, close }: { project: Project; close: Close<never
     usePreferences.setState({ worktrees: body.worktree });
     tell(minion.notes);
     const task = { ...named(minion.id), body: { text: form.task } };
-    if (form.task.trim()) await answer(api.POST("/api/minions/{name}/send", task)).catch(report);
+    try {
+      if (form.task.trim()) await answer(api.POST("/api/minions/{name}/send", task));
+    } catch (error) {
+      keepUnsent(minion.id, form.task); // its page then has it, ready to send again
+      report(error as Error);
+    }
     close();
     navigate(linkTo("minion", minion));
   }, true);
@@ -101,65 +91,8 @@ function CreateMinion({ project, close }: { project: Project; close: Close<never
         <Field label="Name">
           {(control) => <TextField.Root {...control} {...text("name")} required autoComplete="off" />}
         </Field>
-        <Field label="Role" error={roles.error?.message}>
-          {(control) => (
-            <Choose
-              {...control}
-              value={form.role}
-              onChange={set("role")}
-              none="None"
-              options={[
-                ...(roles.data ?? []).map(({ id, name }) => ({ value: id, label: name })),
-                { value: OWN_WORDS, label: "In my own words" },
-              ]}
-            />
-          )}
-        </Field>
-        <Field
-          label="Agent"
-          help={
-            agent ? "" : choices.data?.problem ? "No coding agent is installed. With shell, a task is a command." : ""
-          }
-        >
-          {(control) => (
-            <Choose
-              {...control}
-              value={agent}
-              onChange={set("agent")}
-              none={agent ? undefined : "Choose"}
-              options={choices.data?.agents ?? []}
-            />
-          )}
-        </Field>
-        <Field label="Permissions">
-          {(control) => (
-            <Choose
-              {...control}
-              value={form.permissions || (choices.data?.permissions ?? "")}
-              onChange={set("permissions")}
-              options={PERMISSIONS}
-            />
-          )}
-        </Field>
-        {models.length > 0 && (
-          <Field label="Model">
-            {(control) => (
-              <Choose
-                {...control}
-                value={model}
-                onChange={set("model")}
-                none="The agent's default"
-                options={models.map(({ id, name }) => ({ value: id, label: name }))}
-              />
-            )}
-          </Field>
-        )}
+        {fields}
       </Grid>
-      {form.role === OWN_WORDS && (
-        <Field label="Instructions">
-          {(control) => <TextArea {...control} {...text("instructions")} rows={3} resize="vertical" />}
-        </Field>
-      )}
       <Field label="Capabilities" help="With commas between them. Other minions find it by these.">
         {(control) => <TextField.Root {...control} {...text("capabilities")} />}
       </Field>

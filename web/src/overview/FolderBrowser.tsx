@@ -1,4 +1,4 @@
-import { Button, Checkbox, Text, TextField } from "@radix-ui/themes";
+import { Button, TextField } from "@radix-ui/themes";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { ArrowUp, Folder, FolderGit2, GitBranch, HardDrive, type LucideIcon } from "lucide-react";
 import { useState } from "react";
@@ -7,6 +7,7 @@ import { queries } from "../api/live";
 import type { Project, Schema } from "../api/types";
 import { navigate, pageOf } from "../shell/places";
 import { type Close, FormDialog, show } from "../ui/dialogs";
+import { Tick } from "../ui/fields";
 import { count } from "../ui/format";
 import { Tool } from "../ui/parts";
 import { attempt } from "./actions";
@@ -98,9 +99,7 @@ function FolderBrowser({ title, start, project, worktrees = [], close }: Props &
           )}
         </div>
       </div>
-      <Text as="label" size="2" className="buttons">
-        <Checkbox checked={hidden} onCheckedChange={(checked) => setHidden(checked === true)} /> Show hidden folders
-      </Text>
+      <Tick label="Show hidden folders" checked={hidden} onChange={setHidden} />
     </FormDialog>
   );
 }

@@ -1,5 +1,5 @@
 import { Button } from "@radix-ui/themes";
-import { Bot, Plus } from "lucide-react";
+import { Bot, Play, Plus } from "lucide-react";
 import { Link } from "wouter";
 import { useChoices, useMinions, useTerminals, useTrash, useWorkspaces } from "../api/lists";
 import type { Project } from "../api/types";
@@ -12,6 +12,7 @@ import { createMinion } from "./CreateMinion";
 import { MinionTree } from "./MinionTree";
 import { NeedsYou } from "./NeedsYou";
 import "./overview.css";
+import { runTasks } from "./RunTasks";
 import { Workers } from "./Workers";
 import { WorkspaceRows } from "./Workspaces";
 
@@ -28,9 +29,16 @@ export function Overview({ project }: { project: Project }) {
       project={project}
       title="Overview"
       actions={
-        <Button size="1" onClick={() => createMinion(project)}>
-          <Plus /> Create minion
-        </Button>
+        <>
+          <Button size="1" variant="soft" color="gray" onClick={() => createMinion(project)}>
+            <Plus /> Create minion
+          </Button>
+          {project.git_directory && (
+            <Button size="1" onClick={() => runTasks(project)}>
+              <Play size={12} fill="currentColor" /> Run tasks
+            </Button>
+          )}
+        </>
       }
     >
       <NeedsYou project={project} />

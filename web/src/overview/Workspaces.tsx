@@ -1,4 +1,4 @@
-import { Button, Checkbox, Text, TextField } from "@radix-ui/themes";
+import { Button, TextField } from "@radix-ui/themes";
 import { GitBranch, Plus } from "lucide-react";
 import { memo, useState } from "react";
 import { Link } from "wouter";
@@ -10,7 +10,7 @@ import type { Project, Workspace } from "../api/types";
 import { Page } from "../shell/Page";
 import { linkTo } from "../shell/places";
 import { type Close, FormDialog, show } from "../ui/dialogs";
-import { Field } from "../ui/fields";
+import { Field, Tick } from "../ui/fields";
 import { count, size, when } from "../ui/format";
 import { Empty, Menu, PathText, Pending, Section, State } from "../ui/parts";
 import { workspaceMenu } from "../work/actions";
@@ -176,10 +176,7 @@ function NewWorkspace({ project, close }: { project: Project; close: Close<never
           />
         )}
       </Field>
-      <Text as="label" size="2" className="buttons">
-        <Checkbox checked={with_changes} onCheckedChange={(checked) => setWithChanges(checked === true)} />
-        Carry my uncommitted changes
-      </Text>
+      <Tick label="Carry my uncommitted changes" checked={with_changes} onChange={setWithChanges} />
       <Readiness project={project} />
     </FormDialog>
   );

@@ -2,13 +2,14 @@
 
 import { Kbd } from "@radix-ui/themes";
 import { Command } from "cmdk";
-import { Bot, FolderGit2, FolderPlus, GitBranch, type LucideIcon, Plus, SquareTerminal } from "lucide-react";
+import { Bot, FolderGit2, FolderPlus, GitBranch, type LucideIcon, Play, Plus, SquareTerminal } from "lucide-react";
 import { useHotkeys } from "react-hotkeys-hook";
 import { useMinions, useProjects, useTerminals, useWorkspaces } from "../api/lists";
 import type { Project } from "../api/types";
 import { newTerminal } from "../overview/actions";
 import { createMinion } from "../overview/CreateMinion";
 import { openProject } from "../overview/FolderBrowser";
+import { runTasks } from "../overview/RunTasks";
 import { type Close, Frame, isDialogShown, show } from "../ui/dialogs";
 import { lastPart } from "../ui/format";
 import { linkTo, navigate, pageOf, PAGES } from "./places";
@@ -25,6 +26,7 @@ function commands(project?: Project): Entry[] {
   const always = [{ title: "Open a project", icon: FolderPlus, act: openProject }];
   if (!project) return always;
   return [
+    ...(project.git_directory ? [{ title: "Run tasks", icon: Play, keys: "r", act: () => runTasks(project) }] : []),
     { title: "Create minion", icon: Plus, keys: "c", act: () => createMinion(project) },
     { title: "New terminal", icon: SquareTerminal, act: () => newTerminal(project) },
     ...PAGES.map(({ title, icon, key, path }) => ({

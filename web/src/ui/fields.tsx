@@ -1,4 +1,4 @@
-import { Select } from "@radix-ui/themes";
+import { Checkbox, Select, Text } from "@radix-ui/themes";
 import { type ReactNode, useId } from "react";
 
 interface Control {
@@ -22,6 +22,14 @@ export function Field(props: {
         {props.error || props.help}
       </div>
     </div>
+  );
+}
+
+export function Tick(props: { label: string; checked: boolean; onChange: (checked: boolean) => void }) {
+  return (
+    <Text as="label" size="2" className="buttons">
+      <Checkbox checked={props.checked} onCheckedChange={(checked) => props.onChange(checked === true)} /> {props.label}
+    </Text>
   );
 }
 

@@ -2,6 +2,11 @@ export function count(number: number, noun: string) {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
+/** The daemon's messages start in lower case. */
+export function sentence(text: string) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
 export function size(bytes: number) {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
   const amount = bytes / 1000 ** power;
