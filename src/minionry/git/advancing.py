@@ -127,11 +127,8 @@ def fast_forward(git: Git, commit: str) -> None:
     """Move what is checked out in git's directory."""
     # Untagged, so that a daemon which stops or starts meanwhile does not end it with half the files written.
     lasting = replace(git, environment={name: value for name, value in git.environment.items() if name != TAG})
-    # In a tree of ours, an agent may have written the hooks.
-    own = worktrees.git_directory_of(git.directory)
-    hooks = NO_HOOKS if own and worktrees.is_managed(own) else ()
     for wait in _LOCK_WAITS:
-        result = lasting.attempt(*hooks, *_PLAIN_MERGE, "--ff-only", commit)
+        result = lasting.attempt(*_hooks_for(git), *_PLAIN_MERGE, "--ff-only", commit)
         if result.returncode == 0:
             return
         if b"index.lock" not in result.stderr:  # which an editor's `git status` holds for a moment
@@ -140,13 +137,23 @@ def fast_forward(git: Git, commit: str) -> None:
     raise git.failure(result)
 
 
+def _hooks_for(git: Git) -> tuple[str, ...]:
+    """In a tree of ours, an agent may have written them."""
+    own = worktrees.git_directory_of(git.directory)
+    return NO_HOOKS if own and worktrees.is_managed(own) else ()
+
+
 def move_branch(git: Git, name: str, old: str, new: str) -> bool:
     """Fast-forward a branch, with its files if it is checked out. False if it is no longer at `old`."""
     branch = repository.branches(git, name).get(name)
     if branch is None or branch.commit != old:
         return False
     if branch.checked_out_at:
-        fast_forward(git.at(Path(branch.checked_out_at)), new)
+        there = git.at(Path(branch.checked_out_at))
+        # git writes the files first. If a hook or a lock then kept the branch from moving, they would stay.
+        rehearsal = f"start\nupdate refs/heads/{name} {new} {old}\nprepare\nabort\n"
+        there.run(*_hooks_for(there), "update-ref", "--stdin", stdin=rehearsal)
+        fast_forward(there, new)
     else:
         git.run("update-ref", "-m", "minionry land", f"refs/heads/{name}", new, old)
     return True
