@@ -22,6 +22,16 @@ class Rejected(MinionryError):
     """The remote has answered, and would answer the same again."""
 
 
+class Denied(MinionryError):
+    """The remote does not know this host, until somebody gives it credentials."""
+
+
+_WORDS = {
+    Rejected: r"rejected\]|couldn't find remote ref",
+    Denied: r"Authentication failed|could not read (Username|Password)|Permission denied \(|Host key verification",
+}
+
+
 def without_credentials(text: str) -> str:
     """A user's name is part of an SSH address, but over HTTP it may be a token."""
     text = re.sub(r"(?i)\b(https?|ftps?)://(?:[^/\s]*@)?([^?#\s]*)[^\s']*", r"\1://\2", text)
@@ -87,7 +97,7 @@ class Remote:
         else:
             return result.stdout.decode(errors="replace")
         hint = "each host must be able to fetch from it and push to refs/minionry/ there, with no prompt"
-        kind = Rejected if re.search(r"rejected\]|couldn't find remote ref", reason) else MinionryError
+        kind = next((kind for kind, words in _WORDS.items() if re.search(words, reason)), MinionryError)
         raise kind(f'git {arguments[0]} with the remote "{self.name}" failed: {reason}', hint)
 
 

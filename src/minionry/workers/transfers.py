@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from minionry.background import run_until
 from minionry.errors import MinionryError
-from minionry.git.travel import Rejected
+from minionry.git.travel import Denied, Rejected
 
 _Result = TypeVar("_Result")
 
@@ -27,7 +27,9 @@ async def persistently(
         try:
             return await asyncio.to_thread(transfer)
         except MinionryError as error:
-            if isinstance(error, Rejected) or stop.is_set() or time.monotonic() > deadline:
+            # Finished work is worth the wait for new credentials.
+            is_final = isinstance(error, Rejected) or (isinstance(error, Denied) and seconds <= BRIEFLY)
+            if is_final or stop.is_set() or time.monotonic() > deadline:
                 raise
             if (tries := tries + 1) == 2 and on_delay:
                 on_delay(f"it waits for the remote: {error.message}")
