@@ -85,8 +85,9 @@ def test_no_secret_reaches_a_log_an_event_the_database_or_a_git_object(user, tmp
 def test_a_secret_that_the_user_types_reaches_the_agent_but_no_event_name_or_commit(user, own_repo, tmp_path):
     own_repo.write({".env": f"STRIPE_KEY={(secret := CANARIES['dotenv'])}\n"})
     user.env["OPENAI_API_KEY"] = CANARIES["model"]
-    typed = f": {CANARIES['model']}; echo {CANARIES['model']} > {tmp_path}/got; touch done"
-    own_repo.ok("run", "--agent", "shell", typed, "--land")
+    user.configure(f'default_agent = "stand-in"\npermissions = "all"\n{stand_in_agent.CONFIG}')
+    own_repo.ok("run", f"run echo {CANARIES['model']} > {tmp_path}/got\nedit done", "--land")
+    assert "[hidden: OPENAI_API_KEY]" in own_repo.git("log", "--format=%s")
     own_repo.ok("minion", "new", "here", "--agent", "shell")
     own_repo.ok("comms", "send", "here", f"echo {secret} >> {tmp_path}/got")
     eventually(lambda: (tmp_path / "got").read_text().split() == [CANARIES["model"], secret])
@@ -95,7 +96,7 @@ def test_a_secret_that_the_user_types_reaches_the_agent_but_no_event_name_or_com
         told = http.get("/api/events", params={"after": 0}).text
     assert "[hidden: OPENAI_API_KEY]" in told and "[hidden: STRIPE_KEY]" in told
     told += own_repo.git("log", "--all", "--format=%B %D") + own_repo.ok("trash", "list").stdout
-    assert secret[-16:] not in told
+    assert secret[-16:] not in told and "sk-model" not in told
 
 
 @given(

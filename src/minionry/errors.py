@@ -19,9 +19,9 @@ class MinionryError(Exception):
     """What happened, and what to type or change next."""
 
     def __init__(self, message: str, hint: str, fault: Fault = Fault.REFUSED) -> None:
-        super().__init__(message)
-        self.message = message
-        self.hint = hint
+        # A file's name need not be UTF-8, which the database and JSON would refuse.
+        self.message, self.hint = (text.encode(errors="backslashreplace").decode() for text in (message, hint))
+        super().__init__(self.message)
         self.fault = fault
 
 

@@ -116,3 +116,11 @@ def test_a_directory_that_was_replaced_gets_a_new_agent_process(repo, tmp_path):
     shutil.move(folder, tmp_path / "moved")
     folder.mkdir()
     assert json.loads(repo.json("minion", "send", "m", "settings", "--wait")["output"])["directory"] == str(folder)
+
+
+def test_a_directory_that_now_leads_to_a_name_which_is_not_utf8_fails_the_turn(repo, tmp_path):
+    (given := tmp_path / "given").mkdir()
+    repo.ok("minion", "new", "m", "--agent", "shell", "--dir", given)
+    given.symlink_to(given.rename(tmp_path / "caf\udce9"))
+    assert "caf" in repo.fails("minion", "send", "m", "true", "--wait")
+    assert repo.json("minion", "show", "m")["state"] == "failed"

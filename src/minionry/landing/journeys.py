@@ -228,8 +228,8 @@ class Journeys:
             return False
         git = self._workspaces.projects.git(ticket.project)
         target = (await asyncio.to_thread(repository.branches, git, ticket.target)).get(ticket.target)
-        # One that has switched to its own target would get its work there unchecked.
-        for host in (each for each in self._workspaces.registry.all(ticket.project) if each.target != ticket.target):
+        # Only on its own branch: one that has switched to another would get its work there unchecked.
+        for host in (each for each in self._workspaces.registry.all(ticket.project) if each.branch == ticket.target):
             theirs = any(each.minion.owns_workspace for each in self._minions.working_in(host.path))
             if target and str(host.path) == target.checked_out_at and theirs:
                 with suppress(MinionryError):

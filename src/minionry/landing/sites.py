@@ -53,7 +53,7 @@ class Sites:
     def __init__(self, workspaces: Workspaces) -> None:
         self._workspaces = workspaces
         self._passing: set[str] = set()  # workspaces that were made for one task of a workflow
-        self._located: dict[Path, repository.Location | None] = {}
+        self._located: dict[Path, tuple[repository.Location | None, int | None]] = {}  # and its HEAD's signature
 
     def find(self, minions: Sequence[Conversation], terminals: Sequence[Terminal]) -> list[Site]:
         """Oldest first. Blocks."""
@@ -83,12 +83,10 @@ class Sites:
         minion, projects = conversation.minion, self._workspaces.projects
         directory, git = minion.working_directory, projects.git(minion.project, minion.working_directory)
         try:
-            if directory not in self._located:
-                self._located[directory] = patiently(directory, partial(repository.locate, git))
-            location = self._located[directory]
+            location = patiently(directory, partial(self._locate, git))
             if not location or not location.top or location.git_directory == location.common_directory:
                 return None
-            if location.top not in found and not (location.git_directory / "minionry").exists():
+            if location.top not in found and not worktrees.is_managed(location.git_directory):
                 project = projects.register(location.top, location.common_directory)
                 main = repository.locate(git.at(location.common_directory))
                 target = main.branch if main and main.branch != location.branch else None
@@ -98,3 +96,12 @@ class Sites:
         except MinionryError:
             return None  # the minion's own turn says what is wrong with its directory
         return found.get(location.top)
+
+    def _locate(self, git: Git) -> repository.Location | None:
+        """git is asked again only when the worktree has switched branches."""
+        location, known = self._located.get(git.directory, (None, None))
+        head = signature(location.git_directory / "HEAD") if location else None
+        if git.directory not in self._located or head != known:
+            location = repository.locate(git)
+            self._located[git.directory] = location, head
+        return location

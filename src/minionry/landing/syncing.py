@@ -14,7 +14,9 @@ from minionry.landing.batch import target_of
 from minionry.landing.lab import without_model_keys
 from minionry.landing.records import Ticket, listed, sync_command
 from minionry.landing.sites import leftovers
+from minionry.masking import Mask
 from minionry.workspaces import removal
+from minionry.workspaces.commands import included_files
 from minionry.workspaces.records import Tree, Workspace
 from minionry.workspaces.service import Workspaces
 
@@ -62,8 +64,9 @@ def commit_work(workspaces: Workspaces, workspace: Workspace, message: str | Non
     if not merging_ and not advancing.has_staged_changes(git):
         return False
     text = f"Merge {workspace.target or 'new commits'} into {workspace.branch or workspace.name}" if merging_ else ""
-    text = text or message or _message(task, paths)
-    git = without_model_keys(Git(git.directory, workspaces.environment(workspace, git.environment)))
+    git = Git(git.directory, workspaces.environment(workspace, git.environment))
+    mask = Mask().learn(workspaces.home, git.environment, git.directory, included_files(workspaces.home, git.directory))
+    text, git = text or message or _message(mask(task), paths), without_model_keys(git)
     # A hook may run code that an agent wrote, so it is confined; and the sandbox hides the keys that sign.
     hooked = advancing.has_commit_hooks(git)
     steps = [(advancing.commit_command(git, text, hooked), hooked)]

@@ -37,7 +37,7 @@ def make_manager(app: App) -> StreamableHTTPSessionManager:
             answer = await _call(app, context.request, call, mounted.to_container if mounted else str)
             answer = translation.outbound(mounted, answer) if mounted else answer
         except MinionryError as error:
-            text = f"error: {error.message}\nhint: {error.hint}".encode(errors="replace").decode()
+            text = f"error: {error.message}\nhint: {error.hint}"
             text = mounted.in_prose(text) if mounted else text
             return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
         content = types.TextContent(text=json.dumps(answer, ensure_ascii=False))

@@ -104,7 +104,7 @@ class Try:
             site.disturb()
             opening = ("worker-start", {"phase": Phase.WORKER, "message": f"{self._agent} is working"})
             reply, self.attempt.worker_id = await turns.take(context, turn, self._clock, self._tell, opening)
-        self.output = reply.text.encode(errors="replace").decode()
+        self.output = reply.text
         if (failure := turns.failure_of(reply)) is None:
             # Only a reply with its middle left out, and a note in its place, is longer than the limit.
             if brief.has_readers and len(reply.text) > MAX_REPLY_CHARACTERS:

@@ -1,5 +1,6 @@
 """`minionry workspace`."""
 
+import shlex
 import sys
 from argparse import Namespace
 
@@ -100,7 +101,8 @@ def sync(args: Namespace, client: Client) -> Result:
     synced = client.post(_route(args, "/sync"), onto=args.onto)
     name, target, conflicts = synced["name"], synced["target"], synced["conflicts"]
     if conflicts:
-        hint = f"resolve them in the workspace, then: minionry land {name}   (or there: git merge --abort)"
+        onto = f" --onto {shlex.quote(target)}" * bool(args.onto)
+        hint = f"resolve them in the workspace, then: minionry land {name}{onto}   (or there: git merge --abort)"
         output.error(f"{name} conflicts with {target}, which is marked in: {', '.join(conflicts)}", hint)
     text = f"Brought {count(synced['commits'], 'commit')} of {target} into {name}."
     text = text if synced["commits"] else f"{name} has all of {target}."
