@@ -1,10 +1,13 @@
 import signal
+import socket
+from contextlib import contextmanager
 
 import hypothesis
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from minionry.sandbox import bubblewrap  # noqa: E402
 from tests.support.browser import chromium  # noqa: E402
 from tests.support.container import in_container  # noqa: E402
 from tests.support.user import User  # noqa: E402
@@ -47,6 +50,22 @@ def own_repo(user, tmp_path):
 def container(user, tmp_path):
     with in_container(user, tmp_path) as both:
         yield both
+
+
+@pytest.fixture
+def fleeting_socket(tmp_path_factory, monkeypatch):
+    """Another program's, which goes between the sandbox's look for sockets and its start."""
+    path, wrap = tmp_path_factory.mktemp("s") / "s", bubblewrap.wrap
+
+    @contextmanager
+    def wrap_too_slowly(*arguments):
+        with wrap(*arguments) as wrapped:
+            path.unlink(missing_ok=True)
+            yield wrapped
+
+    monkeypatch.setattr(bubblewrap, "wrap", wrap_too_slowly)
+    with socket.create_server(str(path), family=socket.AF_UNIX):
+        yield path
 
 
 # Not for the session: Playwright keeps an event loop running, beside which other tests could not start theirs.

@@ -10,10 +10,14 @@ import pytest
 from minionry import sandbox
 from minionry.config import UserConfig
 from minionry.errors import MinionryError
+from minionry.git.run import Git
 from minionry.home import Home
 from minionry.processes import ProcessTree, tagged
 from minionry.sandbox import seatbelt
 from minionry.sandbox.rules import rules_for
+from minionry.store.children import Children
+from minionry.store.sqlite import SqliteStore
+from minionry.workspaces.commands import Commands
 from tests.support.machine import eventually, lacking, need
 from tests.support.user import contents, unprivileged, write
 
@@ -57,7 +61,8 @@ def confined(folder, script, installing=False, env=None, **settings):
 def run(folder, script, prefix=(), **options):
     with confined(folder, script, **options) as it:
         assert it.sandboxed
-        return subprocess.run([*prefix, *it.command], env=it.environment, capture_output=True, text=True)
+        result = subprocess.run([*prefix, *it.command], env=it.environment, capture_output=True, text=True)
+    return run(folder, script, prefix, **options) if it.never_began(result.stderr) else result
 
 
 def succeeds(folder, script, **options):
@@ -251,6 +256,16 @@ def test_there_is_no_network_unless_allowed_and_never_another_programs_socket(tr
         assert possible(tree, tcp, unix) == []
         assert possible(tree, tcp, unix, sandbox_network=True) == [tcp]
         assert possible(tree, tcp, unix, installing=True) == [tcp]
+
+
+def test_a_check_runs_once_although_a_socket_goes_as_its_sandbox_is_set_up(tree, user, fleeting_socket):
+    home, started = Home(str(user.home)), []
+    commands = Commands(home, Children(SqliteStore(home.database)))
+    check = ["sh", "-c", "echo ran | tee -a times"]
+
+    finished = commands.run(Git(tree.path, user.env), check, 60, confined=True, on_start=started.append)
+
+    assert finished.failure is None and (tree / "times").read_text() == "ran\n" and len(started) > 1
 
 
 def test_installing_writes_the_real_caches_and_nothing_beside_them(tree, user):

@@ -36,6 +36,10 @@ class Confined:
     environment: dict[str, str]
     sandboxed: bool
 
+    def never_began(self, output: str) -> bool:
+        """Ask after a failure. If so, confining it anew will work."""
+        return bubblewrap.lost_a_race(self.command, output)
+
 
 def available(environment: Environment, directory: Path | None = None) -> bool:
     """Whether commands really can be confined here. The first call starts a process to find out."""

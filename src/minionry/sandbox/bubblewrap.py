@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import pairwise
@@ -73,6 +73,15 @@ def wrap(program: str, rules: Rules, environment: Environment) -> Iterator[tuple
         for path in sealed:  # or a write there would seem to work, and be lost
             arguments += ["--remount-ro", str(path)]
         yield [*arguments, "--chdir", str(rules.directory), "--"], _TMP
+
+
+def lost_a_race(command: Sequence[str], output: str) -> bool:
+    """Whether the command never began, since a socket or file that was to be covered went away first.
+
+    Its folder is read-only by then, so bwrap cannot make anything in its place, and it has no option to pass it over.
+    """
+    covered = (path for source, path in pairwise(command) if source == os.devnull)
+    return output.startswith("bwrap: ") and any(path in output and not os.path.lexists(path) for path in covered)
 
 
 def _lockable(common: Path) -> list[str]:

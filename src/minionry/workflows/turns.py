@@ -4,7 +4,6 @@ import asyncio
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -150,22 +149,19 @@ async def _watch(
 
 async def run_command(context: Context, git: Git, command: Sequence[str], seconds: float, confined: bool) -> Finished:
     await context.proceed()
-    started: Future[ProcessTree] = Future()
+    started: list[ProcessTree] = []
+
+    def note(tree: ProcessTree) -> None:
+        started.append(tree)
+        if context.stop.is_set():
+            tree.end()
+
     run = context.services.workspaces.commands.run
-    running = asyncio.create_task(
-        asyncio.to_thread(run, git, command, seconds, confined=confined, on_start=started.set_result)
-    )
+    running = asyncio.create_task(asyncio.to_thread(run, git, command, seconds, confined=confined, on_start=note))
     try:
         await run_until(context.stop, asyncio.wait([running]))
-        if not running.done():
-            either: list[asyncio.Future[Any]] = [running, asyncio.wrap_future(started)]
-            await asyncio.wait(either, return_when="FIRST_COMPLETED")
-        return await running if running.done() and confined else await _ended(running, started)
+        if started and not (running.done() and confined):  # only the sandbox ends what a command leaves running
+            await asyncio.to_thread(started[-1].end)
+        return await running
     finally:
         await context.proceed()
-
-
-async def _ended(running: asyncio.Task[Finished], started: Future[ProcessTree]) -> Finished:
-    if started.done():
-        await asyncio.to_thread(started.result().end)
-    return await running

@@ -93,7 +93,7 @@ class Commands:
         on_start: Callable[[ProcessTree], None] = lambda _: None,
         included: Iterable[str] = (),
     ) -> Finished:
-        """Run in git's directory and environment. To cancel it, end the tree that `on_start` gets.
+        """Run in git's directory and environment. To cancel it, end each tree that `on_start` gets.
 
         `confined` is for code that an agent may have written: it runs in the sandbox, with the network, and leaves
         nothing running. Otherwise a server that a successful command starts is the caller's to stop. `included`
@@ -104,16 +104,19 @@ class Commands:
         if not confined:
             return self._run(git, command, git.environment, seconds, on_start, mask, may_leave=True)
         location = repository.locate(git)
-        with sandbox.confine(
-            command,
-            directory=git.directory,
-            git_directories=(location.common_directory, location.git_directory) if location else (),
-            home=self._home,
-            settings=user_config(self._home.config),
-            environment=git.environment,
-            installing=True,
-        ) as inside:
-            return self._run(git, inside.command, inside.environment, seconds, on_start, mask, may_leave=False)
+        while True:
+            with sandbox.confine(
+                command,
+                directory=git.directory,
+                git_directories=(location.common_directory, location.git_directory) if location else (),
+                home=self._home,
+                settings=user_config(self._home.config),
+                environment=git.environment,
+                installing=True,
+            ) as inside:
+                finished = self._run(git, inside.command, inside.environment, seconds, on_start, mask, may_leave=False)
+            if not (finished.failure and inside.never_began(finished.output)):
+                return finished
 
     def _run(
         self,

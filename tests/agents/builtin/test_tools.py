@@ -191,6 +191,12 @@ async def test_a_command_that_hangs_is_ended(results):
     assert "ended after 1 seconds" in told and "started" in told
 
 
+async def test_a_command_runs_once_although_a_socket_goes_as_its_sandbox_is_set_up(results, directory, fleeting_socket):
+    (told,) = await results(Call("bash", {"command": "echo ran | tee -a times"}))
+
+    assert told == (directory / "times").read_text() == "ran\n" and not fleeting_socket.exists()
+
+
 async def test_stopping_ends_the_command_and_withdraws_a_question(builtin, model, directory):
     model.when("sleep", Run("touch started; sleep 600"))
     running, waiting = await builtin(), await builtin(allow=None)

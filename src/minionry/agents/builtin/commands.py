@@ -16,6 +16,13 @@ from minionry.home import Home
 
 async def run_command(bench: Workbench, text: str, seconds: float, approved_as_sandboxed: bool) -> str:
     """Its output, if it succeeds. Nothing that it started outlives the call."""
+    while (output := await _run(bench, text, seconds, approved_as_sandboxed)) is None:
+        pass
+    return output
+
+
+async def _run(bench: Workbench, text: str, seconds: float, approved_as_sandboxed: bool) -> str | None:
+    """None if it never began."""
     launch, stack = bench.launch, ExitStack()
 
     def prepare() -> sandbox.Confined:
@@ -39,15 +46,21 @@ async def run_command(bench: Workbench, text: str, seconds: float, approved_as_s
         child = await Child.start(confined.command, bench.folder.root, confined.environment, stderr=subprocess.STDOUT)
         try:
             await launch.on_process(child.tree)
-            return await _result(child, seconds, bench.limit)
+            failure, output = await _result(child, seconds, bench.limit)
         finally:
             await child.end()
     finally:
         await asyncio.gather(preparing, return_exceptions=True)
         await asyncio.to_thread(stack.close)
+    if not failure:
+        return output or "The command succeeded, and printed nothing."
+    if confined.never_began(output):
+        return None
+    raise ToolError(f"the command {failure}\n{output}")
 
 
-async def _result(child: Child, seconds: float, limit: int) -> str:
+async def _result(child: Child, seconds: float, limit: int) -> tuple[str | None, str]:
+    """How it failed, and its output."""
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     kept, left_out, half = "", 0, limit // 2 - 100  # room for the notes
     try:
@@ -60,7 +73,4 @@ async def _result(child: Child, seconds: float, limit: int) -> str:
         failure = describe_exit(status) if status else None
     except TimeoutError:
         failure = f"was ended after {seconds:g} seconds; timeout_seconds allows more"
-    output = clip(kept + decoder.decode(b"", final=True), limit, left_out)
-    if failure:
-        raise ToolError(f"the command {failure}\n{output}")
-    return output or "The command succeeded, and printed nothing."
+    return failure, clip(kept + decoder.decode(b"", final=True), limit, left_out)
