@@ -22,6 +22,8 @@ ROOT = Path(__file__).parents[2]
 SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
+    # Panels, terminals and web views take the focus whenever they happen to be ready.
+    "workbench.quickOpen.closeOnFocusLost": False,
     "editor.quickSuggestions": {"strings": False},
     "git.enabled": False,
     "terminal.integrated.gpuAcceleration": "off",
@@ -30,18 +32,24 @@ SETTINGS = {
 
 
 class Window(Tab):
+    @property
+    def box(self):
+        return self.page.locator(".quick-input-box input")
+
     def command(self, title):
         self.page.keyboard.press("F1")
-        box = self.page.locator(".quick-input-box input")
-        box.fill(f">{title}")
-        self.page.locator(".quick-input-list").get_by_text(title, exact=True).first.click()
+        expect(self.box).to_have_value(">")
+        self.box.fill(f">{title}")
+        entry = self.page.locator(".quick-input-list:visible").get_by_text(title, exact=True)
+        entry.first.click()
+        expect(entry).to_have_count(0)
 
     def answer(self, prompt, text=None):
         """Wait for a quick input that says `prompt`, and accept it."""
         expect(self.page.locator(".quick-input-widget:visible")).to_contain_text(prompt)
         if text is not None:
-            self.page.locator(".quick-input-box input").fill(text)
-        self.page.keyboard.press("Enter")
+            self.box.fill(text)
+        self.box.press("Enter")
 
     def pick(self, label):
         self.page.locator(".quick-input-list").get_by_text(label, exact=True).click()

@@ -17,6 +17,7 @@ ASK = "Minionry: Ask in the Open Folder"
 
 
 def ask(window, text):
+    expect(window.page.locator(".notification-list-item", has_text="Minionry is working")).to_have_count(0)
     window.command(ASK)
     window.answer("Ask Minionry", text)
 
@@ -73,6 +74,17 @@ def test_studio_saves_imports_executes_and_downloads(own_repo, code, tmp_path):
     assert (own_repo / "deliverables/a/b/c.bin").read_text() == "mine"
 
 
+def test_closing_studio_ends_the_plan_that_it_waits_for(own_repo, code):
+    window = code(own_repo.path)
+    window.command("Minionry: Open Workflow Studio")
+    window.studio.get_by_role("button", name="Plan from a goal").click()
+    window.studio.get_by_role("textbox", name="Goal").fill("Anything\nhang")
+    window.studio.get_by_role("button", name="Plan", exact=True).click()
+    eventually(lambda: own_repo.json("minion", "list"))
+    window.page.get_by_role("tab", name="Workflow Studio").get_by_role("button", name="Close").click()
+    eventually(lambda: window.page.wait_for_timeout(10) or not own_repo.json("minion", "list"))
+
+
 def test_a_request_works_in_the_active_files_folder_asks_remembers_and_cancels(user, own_repo, code, tmp_path):
     other = user.repository(tmp_path / "other", {"notes.txt": "here\n"})
     (planted := tmp_path / "planted").write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
@@ -125,11 +137,19 @@ def test_the_side_bar_shows_conflicts_and_creates_opens_compares_and_lands(own_r
     window = code(own_repo.path)
     window.page.get_by_role("tab", name="Minionry").click()
     window.sees("No minions or workspaces here yet")
-    window.command("Minionry: Create Minion")
-    window.answer("Its name", "ann")
-    window.pick("stand-in")
-    window.pick("A new worktree")
-    window.answer("Its first task", "edit README.md hers")
+
+    def create(name, task=None):
+        window.command("Minionry: Create Minion")
+        window.answer("Its name", name)
+        window.pick("stand-in")
+        window.pick("A new worktree")
+        window.answer("Its first task", task)
+
+    create("no/good name", "edit README.md hers")
+    window.is_told("no/good name")
+    create("ann")  # the task is still there
+    expect(window.row("ann")).to_be_visible()
+    team.hears(own_repo, "ann", "edit README.md hers")
     expect(window.row("ann")).to_contain_text("idle")
     own_repo.ok("minion", "new", "ben", "--worktree")
     own_repo.ok("minion", "send", "ben", "edit README.md his", "--wait")
@@ -140,6 +160,7 @@ def test_the_side_bar_shows_conflicts_and_creates_opens_compares_and_lands(own_r
     expect(window.page.locator(".multiDiffEditor")).to_contain_text("hello")
     window.act("ann", "Open a Terminal There")
     expect(window.page.locator(".xterm-rows")).to_contain_text("worktrees")
+    expect(window.page.locator(".xterm-helper-textarea")).to_be_focused()
     window.page.keyboard.type(f"pwd > {shlex.quote(str(tmp_path / 'where'))}\n")
     directory = own_repo.json("minion", "show", "ann")["working_directory"]
     eventually(lambda: (tmp_path / "where").exists() and (tmp_path / "where").read_text().strip() == directory)
@@ -166,7 +187,8 @@ def test_workflow_files_get_completion_and_validation(own_repo, code):
     )
     window = code(own_repo.path)
     window.command("Go to File...")
-    window.page.locator(".quick-input-box input").fill("draft.json")
+    expect(window.box).to_have_value("")
+    window.box.fill("draft.json")
     window.pick("draft.json")
     window.command("View: Focus Problems (Errors, Warnings, Infos)")
     window.sees("Incorrect type")
@@ -205,8 +227,10 @@ def test_the_chat_panel_streams_an_answer_and_sends_its_history(own_repo, code):
     answers = window.page.locator(".interactive-response")
 
     def say(text):
-        window.page.locator(".interactive-input-part .view-lines").click()
+        expect(window.page.locator(".chat-response-loading")).to_have_count(0)
+        (line := window.page.locator(".interactive-input-part .view-lines")).click()
         window.page.keyboard.type(text)
+        expect(line).to_contain_text(text)
         window.page.keyboard.press("Enter")
 
     say("@minionry edit made.txt by the agent")

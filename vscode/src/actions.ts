@@ -9,6 +9,9 @@ import type { Work } from "./sidebar";
 
 const ENDED = ["landed", "conflict", "check-failed", "blocked"];
 
+/** A first task is asked for before the daemon can refuse the name, so it is offered again until it has been sent. */
+let unsent = "";
+
 export async function createMinion({ api }: Daemon, approvals: Approvals) {
   const folder = await openFolder();
   if (!folder) return;
@@ -23,12 +26,15 @@ export async function createMinion({ api }: Daemon, approvals: Approvals) {
     { label: "This folder", description: project, worktree: false },
   ];
   const place = agent && (await vscode.window.showQuickPick(places, { ...options, placeHolder: "Where it works" }));
-  const text = place && (await vscode.window.showInputBox({ ...options, prompt: "Its first task, if any" }));
+  const text =
+    place && (await vscode.window.showInputBox({ ...options, prompt: "Its first task, if any", value: unsent }));
   if (!name || !place || text === undefined) return;
+  unsent = text;
   const body = { project, name, agent, worktree: place.worktree, working_directory: place.worktree ? null : project };
   const minion = await answer(api.POST("/api/minions", { body }));
   minion.notes.forEach((note) => tell("info", note));
   if (text.trim()) await answer(api.POST("/api/minions/{name}/send", { ...named(minion.id), body: { text } }));
+  unsent = "";
 }
 
 export async function land({ api }: Daemon, { project, id, name }: Work) {

@@ -54,6 +54,7 @@ export class Studios implements vscode.WebviewPanelSerializer<string> {
       this.panels.delete(folder.uri.fsPath);
       listening.dispose();
       phases.end();
+      lines.forEach((line) => line.abort()); // or an agent would go on with a plan that nobody will see
     });
     webview.onDidReceiveMessage(async ({ id, method, given }: Call) => {
       const line = new AbortController();
