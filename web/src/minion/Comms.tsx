@@ -12,7 +12,7 @@ import { linkTo } from "../shell/places";
 import { Choose } from "../ui/fields";
 import { when } from "../ui/format";
 import { Markdown } from "../ui/Markdown";
-import { Empty, Pending } from "../ui/parts";
+import { Empty, Pending, QUIET } from "../ui/parts";
 import { useUnsent } from "../ui/unsent";
 import "./minion.css";
 
@@ -31,7 +31,6 @@ export default function Comms({ project }: { project: Project }) {
   const unread = comms.data?.filter(isUnread).map(({ id }) => id) ?? [];
   const everyone = (act: "halt" | "resume") => () =>
     attempt(() => answer(api.POST(`/api/comms/${act}`, { body: { project: project.path } })));
-  const quiet = { size: "1", variant: "soft", color: "gray" } as const;
   return (
     <Page
       project={project}
@@ -40,16 +39,16 @@ export default function Comms({ project }: { project: Project }) {
         <>
           {unread.length > 0 && (
             <Button
-              {...quiet}
+              {...QUIET}
               onClick={() => attempt(() => answer(api.POST("/api/comms/read", { body: { ids: unread } })))}
             >
               Mark read
             </Button>
           )}
-          <Button {...quiet} onClick={everyone("halt")}>
+          <Button {...QUIET} onClick={everyone("halt")}>
             Halt all
           </Button>
-          <Button {...quiet} onClick={everyone("resume")}>
+          <Button {...QUIET} onClick={everyone("resume")}>
             Resume all
           </Button>
         </>

@@ -8,14 +8,13 @@ import { useAction } from "../api/live";
 import type { Comm, Project } from "../api/types";
 import { Answers } from "../minion/Approval";
 import { count } from "../ui/format";
-import { Problem, Section } from "../ui/parts";
+import { Problem, QUIET, Section } from "../ui/parts";
 import { Plain } from "../ui/Plain";
 import { useUnsent } from "../ui/unsent";
 import { dismiss, type Need, useNeeds } from "./needs";
 import { Trust } from "./Readiness";
 
 const ICONS = { approval: Hand, comm: MessageCircleQuestionMark, conflict: Split, failure: CircleX };
-const QUIET = { size: "1", variant: "soft", color: "gray" } as const;
 const FEW = 12;
 
 export function NeedsYou({ project }: { project: Project }) {

@@ -10,7 +10,7 @@ import { useChoices, useWorkers } from "../api/lists";
 import type { Project, Schema } from "../api/types";
 import { Choose, Field } from "../ui/fields";
 import { count } from "../ui/format";
-import { Empty, Problem, Tool } from "../ui/parts";
+import { Empty, Problem, QUIET, Tool } from "../ui/parts";
 import { Canvas } from "./Canvas";
 import { type Editor, editorOf } from "./editor";
 import { Palette } from "./Palette";
@@ -95,14 +95,13 @@ export function Studio({ project, links = {} }: { project: Project; links?: Link
 }
 
 function Blank({ editor }: { editor: Editor }) {
-  const quiet = { size: "1", variant: "soft", color: "gray" } as const;
   const templates = useTemplates(editor).map(({ label, act }) => (
-    <Button key={label} {...quiet} onClick={act}>
+    <Button key={label} {...QUIET} onClick={act}>
       {label}
     </Button>
   ));
   const planning = (
-    <Button key="plan" {...quiet} onClick={() => plan(editor)}>
+    <Button key="plan" {...QUIET} onClick={() => plan(editor)}>
       <Sparkles size={13} /> Plan from a goal
     </Button>
   );

@@ -7,7 +7,7 @@ import { useExecutions } from "../api/lists";
 import { report, useAction } from "../api/live";
 import { isDialogShown } from "../ui/dialogs";
 import { when } from "../ui/format";
-import { Menu, type MenuItem, Tool } from "../ui/parts";
+import { Menu, type MenuItem, QUIET, Tool } from "../ui/parts";
 import { Deliverables } from "./Deliverables";
 import type { Editor } from "./editor";
 import { importFile, moveOrCopy, nameOf, openDraft, openExecution, remove, save } from "./files";
@@ -15,7 +15,6 @@ import { plan } from "./PlanDialog";
 import { execute, type Run, steer } from "./run";
 import { BLANK, text, withEach } from "./workflow";
 
-const QUIET = { size: "1", variant: "soft", color: "gray" } as const;
 const MOST_RUNS = 15;
 
 const doing = (act: () => Promise<unknown>) => () => void act().catch(report);

@@ -5,6 +5,9 @@ import { CircleAlert, Ellipsis, type LucideIcon } from "lucide-react";
 import { type ComponentProps, type ReactNode, useId } from "react";
 import { explain } from "../api/client";
 
+/** The look of a small button that is not the main one. */
+export const QUIET = { size: "1", variant: "soft", color: "gray" } as const;
+
 const TONES: Record<string, string[]> = {
   busy: ["working", "running", "executing", "checking", "finishing"],
   good: ["completed", "landed", "passed", "active"],
