@@ -48,12 +48,21 @@ def many(b: Bench) -> None:
     time.sleep(20)
     print(f"idle with them: {(cpu_seconds(daemon) - before) / 20:.2%} of a core, {megabytes(daemon):.0f} MB")
     http = b.http()
-    started = http.post("/api/execute-workflow", json={"tasks": [{"id": "a", "agent": "shell", "prompt": "true"}]})
-    http.get(f"/api/execution-stream/{started.json()['executionId']}")
-    time.sleep(3)
+
+    def run_a_workflow(name: str) -> None:
+        with times.of(name):
+            tasks = [{"id": "a", "agent": "shell", "prompt": "true"}]
+            started = http.post("/api/execute-workflow", json={"tasks": tasks})
+            http.get(f"/api/execution-stream/{started.json()['executionId']}")
+
+    for name in ("first", "warm", "warm", "warm"):
+        run_a_workflow(name)
+    time.sleep(12)  # until the engine rests
     before = cpu_seconds(daemon)
     time.sleep(20)
     print(f"idle after a workflow: {(cpu_seconds(daemon) - before) / 20:.2%} of a core, {megabytes(daemon):.0f} MB")
+    run_a_workflow("rested")
+    print(f"a workflow of one task: {ms(times['warm'])}, and {ms(times['rested'])} after the engine has rested")
 
 
 if __name__ == "__main__":
