@@ -3,11 +3,12 @@ import os
 import random
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
-from tests.support.machine import eventually
+from tests.support.machine import eventually, hung_mount
 from tests.support.team import at_rest, hears, prompts, step, uses, with_settings
 
 COMMS = int(os.environ.get("MINIONRY_TEST_COMMS", 240))
@@ -25,6 +26,16 @@ def tell(repo, content, to="b", **more):
     return uses(repo, "a", "send_comm", to_minion_name=to, content=content, **more)
 
 
+def call_as(http, token, tool, **arguments):
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+    headers = {"Authorization": f"Bearer {token}", "Accept": "application/json, text/event-stream"}
+    return http.post("/mcp", json=call, headers=headers).json()["result"]
+
+
+def states(repo, kind):
+    return [comm["state"] for comm in repo.json("comms") if comm["type"] == kind]
+
+
 def busy(repo, tmp_path):
     repo.ok("minion", "send", "b", f"say busy\nwait {tmp_path}/go\nedit finished")
     hears(repo, "b", "busy")
@@ -36,10 +47,9 @@ def test_an_idle_or_stopped_recipient_is_woken(repo, pair):
     repo.ok("minion", "stop", "b")
     tell(repo, "second")
     hears(repo, "b", "second")
-    at_rest(repo)
-    assert [(c["sender_name"], c["content"], c["state"]) for c in repo.json("comms") if c["type"] == "task"] == [
-        *(("a", "first", "delivered"), ("a", "second", "delivered"))
-    ]
+    eventually(lambda: states(repo, "task") == ["delivered"] * 2)
+    sent = [(comm["sender_name"], comm["content"]) for comm in repo.json("comms") if comm["type"] == "task"]
+    assert sent == [("a", "first"), ("a", "second")]
 
 
 def test_a_busy_recipient_gets_its_comms_after_its_turn_in_order(repo, pair, tmp_path):
@@ -77,6 +87,36 @@ def test_pivot_interrupts_and_delivers_and_halt_interrupts_and_holds(repo, pair,
     hears(repo, "b", "go on")
     assert re.findall("change course|go on", "".join(prompts(repo, "b"))) == ["change course", "go on"]
     assert not (tmp_path / "other/finished").exists()
+
+
+@pytest.mark.parametrize("ending", ["pivot", "halt", "by itself"])
+def test_a_wait_that_its_agent_has_given_up_takes_no_comm(user, own_repo, tmp_path, ending):
+    with_settings(user, "max_running_agents = 1")  # so "a" runs only once the wait of "b" has begun
+    for name in "ab":
+        own_repo.ok("minion", "new", name)
+    own_repo.ok("minion", "send", "b", f"token {tmp_path}/token\nwait {tmp_path}/go")
+    token = eventually((tmp_path / "token").read_text).split()[1]
+    with user.http() as http, ThreadPoolExecutor() as threads:
+        waiting = threads.submit(call_as, http, token, "wait_for_comms")
+        if ending == "by itself":
+            uses(own_repo, "a", "whoami")
+            (tmp_path / "go").touch()
+        else:
+            tell(own_repo, "change course", interrupt_priority=ending)
+        at_rest(own_repo)
+        tell(own_repo, "go on")
+        assert waiting.result()["structuredContent"] == {"comms": []}
+    hears(own_repo, "b", "go on")
+    assert ("change course" in "".join(prompts(own_repo, "b"))) == (ending != "by itself")
+
+
+def test_a_pivot_that_comes_as_a_turn_begins_is_delivered(repo, pair, tmp_path):
+    with hung_mount(tmp_path / "slow") as mount:
+        (tmp_path / "other/.env").symlink_to(mount / "x")  # the turn waits there, before it takes its comms
+        tell(repo, "first")
+        tell(repo, "change course", interrupt_priority="pivot")
+        (tmp_path / "other/.env").unlink()
+    assert "first" in hears(repo, "b", "change course")
 
 
 def test_a_mistyped_recipient_is_refused_with_the_names_that_exist(repo, pair, tmp_path):
@@ -178,8 +218,8 @@ def test_a_ring_of_three_that_always_reply_stops_by_itself(user, own_repo):
         [notice] = eventually(lambda: own_repo.json("comms", "inbox"))
         at_rest(own_repo)
         assert "max_hops (7)" in notice["content"]
-        states = [comm["state"] for comm in own_repo.json("comms") if comm["type"] == "question"]
-        assert states == ["delivered"] * (8 * rounds - 1) + ["held"]
+        eventually(lambda: "handed" not in states(own_repo, "question"))
+        assert states(own_repo, "question") == ["delivered"] * (8 * rounds - 1) + ["held"]
         own_repo.ok("comms", "resume" if rounds == 1 else "halt")
 
 
@@ -219,15 +259,8 @@ def test_no_comm_is_lost_or_out_of_order_across_a_crash(user, own_repo):
                 sender = chance.choice(senders)
                 to = chance.choice([name for name in names if name != sender])
                 arguments = {"to_minion_name": to, "content": f"note-{sender}-{number}", "comm_type": "question"}
-                call = {
-                    "jsonrpc": "2.0",
-                    "id": 1,
-                    "method": "tools/call",
-                    "params": {"name": "send_comm", "arguments": arguments},
-                }
-                headers = {"Authorization": f"Bearer {tokens[sender]}", "Accept": "application/json, text/event-stream"}
                 try:
-                    assert not http.post("/mcp", json=call, headers=headers).json()["result"].get("isError")
+                    assert not call_as(http, tokens[sender], "send_comm", **arguments).get("isError")
                     answered.append((sender, to, number))
                 except httpx.TransportError:
                     return

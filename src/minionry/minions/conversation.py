@@ -49,7 +49,9 @@ class Conversation:
         self.hops = 0  # of the chain of comms that the present turn belongs to
         self.reported_to: set[str] = set()  # by a comm of its own, in the present turn
         self.on_hold: Callable[[str], None] | None = None  # for a caller that cannot wait until it is resumed
-        self.knocked = asyncio.Event()  # set when a comm arrives
+        self.knocked = asyncio.Event()  # set when a comm arrives, and when the listener has to go
+        self.listener: object | None = None  # the present turn's latest call of wait_for_comms
+        self.pivot: int | None = None  # the comm that has interrupted the present turn in order to be read
         self._errands = TaskSet()
         self._minions = minions
         self._ledger = minions.ledger
@@ -73,6 +75,10 @@ class Conversation:
     def is_settled(self) -> bool:
         """Whether nothing more will happen unless somebody sends it something."""
         return not (self._worker or self._queue or self._has_mail or self._errands)
+
+    def is_listening(self, call: object) -> bool:
+        """Whether the agent would still read that call's answer. It need not hang up on one that it has dropped."""
+        return self.listener is call and self.is_busy and not self._abort.is_set()
 
     @property
     def up_to(self) -> int | None:
@@ -135,6 +141,7 @@ class Conversation:
         """Cancel the present turn, and only that."""
         if self.is_busy:
             self._abort.set()
+            self._dismiss_listener()
             await self.driver.cancel()
 
     async def pause(self, reason: str) -> None:
@@ -192,6 +199,10 @@ class Conversation:
             self._has_mail |= not self._queue  # a look that finds no mail records that the minion is idle
             self._worker = asyncio.create_task(self._work())
 
+    def _dismiss_listener(self) -> None:
+        self.listener = None
+        self.knocked.set()
+
     async def _queue_held_commands(self, environment: Environment | None) -> None:
         for turn in await asyncio.to_thread(self._ledger.queue_held_commands, self.minion):
             self.take_up(turn, environment)
@@ -214,6 +225,7 @@ class Conversation:
         try:
             while (self._queue or self._has_mail) and not (self._pause or self._stopping):
                 self._abort.clear()
+                self.pivot = None
                 try:
                     await self._next_turn()
                 except MinionryError as error:
@@ -261,7 +273,9 @@ class Conversation:
             self._queue.popleft()
         self._has_mail |= begun.more
         self.hops = begun.turn.hops if begun.turn.prompt else minions.post.hops_after(begun.comms, 0)
-        return await self._conclude(begun, await self._reply_to(begun, around), environment)
+        reply = await self._reply_to(begun, around)
+        self._dismiss_listener()
+        return await self._conclude(begun, reply, environment)
 
     async def _reply_to(self, begun: Begun, around: Surroundings | BaseException) -> Reply:
         again = begun.turn.state is TurnState.RUNNING
@@ -299,6 +313,8 @@ class Conversation:
         if cancelled:
             reply = replace(_STOPPED if self._stopping else _CUT_OFF, text=reply.text, usage=reply.usage)
         handed = CommState.DELIVERED if seen or reply.outcome is Outcome.COMPLETED else CommState.HELD
+        if cancelled and not self._stopping and any(comm.id == self.pivot for comm in begun.comms):
+            handed, self._has_mail = CommState.WAITING, True  # it cut off the very turn that was bringing it
         if too_long and not divisible:  # if it were held, it would come before every later prompt and fail that too
             comm, handed = begun.comms[0], CommState.UNDELIVERABLE
             error = f'comm {comm.id} from "{comm.sender_name}" was not delivered: {reply.error}'

@@ -126,6 +126,12 @@ class Mailroom:
             move(write, recipient, CommState.HANDED, CommState.DELIVERED)
             return hand_over(write, recipient, at_turn_start=False, up_to=up_to)
 
+    def put_back(self, collected: Sequence[Comm]) -> None:
+        """By number, since the end of their recipient's turn may have taken them for delivered."""
+        with self._store.write() as write:
+            for comm in collected:
+                write.execute(_MARK, {"ids": [comm.id], "new": comm.state})
+
     def shift(self, recipient: str, old: CommState, new: CommState) -> None:
         with self._store.write() as write:
             move(write, recipient, old, new)

@@ -20,7 +20,6 @@ class Post:
         self.mailroom = Mailroom(store)
         self._minions = minions
         self._told_of_hops: set[str] = set()  # minions whose held comms the user knows of
-        self._listeners: dict[str, object] = {}
 
     def draft(
         self,
@@ -70,6 +69,7 @@ class Post:
         if recipient and not tripped and draft.priority is not Priority.NONE:
             if draft.priority is Priority.HALT:
                 await asyncio.to_thread(self.mailroom.shift, draft.recipient, CommState.WAITING, CommState.HELD)
+            recipient.pivot = comm.id if draft.priority is Priority.PIVOT else None
             await recipient.interrupt()
         self.announce(comm)
         return comm
@@ -96,10 +96,14 @@ class Post:
     async def wait(self, waiter: Conversation, seconds: float, is_gone: Callable[[], Awaitable[bool]]) -> list[Comm]:
         """The comms that wait or that come in time. A newer call takes over from one whose caller has given up."""
         minion, deadline = waiter.minion.id, asyncio.get_running_loop().time() + seconds
-        self._listeners[minion] = mine = object()
-        while self._listeners.get(minion) is mine and waiter.is_busy and not await is_gone():
+        waiter.listener = mine = object()
+        while not await is_gone() and waiter.is_listening(mine):
             waiter.knocked.clear()
-            if batch := await asyncio.to_thread(self.mailroom.collect, minion, waiter.up_to):
+            batch = await asyncio.to_thread(self.mailroom.collect, minion, waiter.up_to)
+            if not waiter.is_listening(mine):
+                await self._put_back(waiter, batch)
+                break
+            if batch:
                 waiter.receive(batch)
                 return batch
             try:
@@ -126,6 +130,11 @@ class Post:
         if any(comm.sender == USER for comm in batch):
             return 0
         return max([before, *(comm.hops for comm in batch if comm.state is not CommState.HELD)])
+
+    async def _put_back(self, recipient: Conversation, batch: Sequence[Comm]) -> None:
+        if batch:
+            await asyncio.to_thread(self.mailroom.put_back, batch)
+            recipient.knock(waking=any(comm.state is CommState.WAITING for comm in batch))
 
     async def _send_command(self, recipient: Conversation, draft: Draft, tripped: bool) -> Draft:
         if draft.type is not CommType.TASK or tripped:
