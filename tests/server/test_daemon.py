@@ -11,6 +11,13 @@ from tests.support.machine import eventually
 from tests.support.user import User
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+    except psutil.NoSuchProcess:
+        return True
+
+
 def test_ten_commands_at_once_start_one_daemon_that_outlives_them(user):
     commands = [user.at(user.root).start("status", "--json") for _ in range(10)]
     pids = {json.loads(command.communicate()[0])["pid"] for command in commands}
@@ -32,6 +39,29 @@ def test_up_and_down_report_the_daemon_and_its_secrets_are_private(user):
     assert up["token"] not in (user.home / "logs/daemon.log").read_text()
 
 
+@pytest.mark.parametrize("moment", ["found", "asked"])
+def test_down_neither_fails_nor_starts_a_daemon_when_another_down_is_quicker(user, moment):
+    user.at(user.root).ok("up")
+    program = f"""
+import subprocess, sys
+from minionry.cli.client import Client
+from minionry.cli.main import main
+
+def other_down():
+    subprocess.run({user.command("down")!r}, check=True, capture_output=True)
+
+find, post = Client.known_address, Client.post
+if sys.argv.pop() == "found":
+    Client.known_address = lambda client: (find(client), other_down())[0]
+else:
+    Client.post = lambda *words, **body: (other_down(), post(*words, **body))[1]
+main()
+"""
+    slower = subprocess.run([sys.executable, "-c", program, "down", moment], env=user.env, capture_output=True)
+    assert (slower.returncode, slower.stderr, user.daemon()) == (0, b"", None)
+    assert (user.home / "logs/daemon.log").read_text().count("listening on") == 1
+
+
 def test_foreground_runs_until_it_is_interrupted(user):
     with user.at(user.root).start("up", "--foreground", "--json") as daemon:
         assert json.loads(daemon.stdout.readline())["pid"] == daemon.pid
@@ -42,7 +72,9 @@ def test_foreground_runs_until_it_is_interrupted(user):
 
 def test_a_dead_daemons_port_is_never_sent_the_token(user):
     port = int(user.at(user.root).json("up")["url"].rpartition(":")[2])
+    daemon = psutil.Process(user.daemon().pid)
     user.kill_daemon()
+    eventually(lambda: has_ended(daemon))  # a dying process may let go of its lock before its port
     with socket.create_server(("127.0.0.1", port)) as stranger:
         user.at(user.root).ok("status")
         stranger.setblocking(False)

@@ -59,10 +59,10 @@ def quoted(text: str) -> str:
 
 
 class Client:
-    def __init__(self, directory: str | None) -> None:
+    def __init__(self, directory: str | None, address: Address | None = None) -> None:
         self.home = Home()
         self._directory = directory
-        self._address: Address | None = None
+        self._address = address
 
     @property
     def project(self) -> str:

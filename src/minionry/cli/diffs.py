@@ -28,7 +28,7 @@ def stat_table(diff: dict[str, Any]) -> str:
 
 
 def coloured(patch: str) -> str:
-    lines = output.visible(patch).splitlines()
+    lines = output.visible(patch).removesuffix("\n").split("\n")  # as git counts lines: splitlines knows more ends
     if os.environ.get("NO_COLOR"):
         return "\n".join(lines)
     styles = (next((style for start, style in _STYLES if line.startswith(start)), None) for line in lines)

@@ -10,7 +10,7 @@ from typing import Any
 from minionry.cli import output
 from minionry.cli.client import Client
 from minionry.cli.command import Result
-from minionry.cli.following import Follower
+from minionry.cli.following import CtrlC, Follower
 
 State = dict[str, Any]
 _MOST_ROWS = 40
@@ -33,6 +33,7 @@ def followed(args: Namespace, client: Client, state: State, owns_it: bool) -> Re
     watcher = _Watcher(client, args, {}, state["after"])
     try:
         if state["status"] == "running":
+            CtrlC.release()
             watcher.to_the_end(state, args.json)
     except KeyboardInterrupt:
         if not owns_it:

@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 import sys
 import termios
 import time
@@ -18,6 +19,32 @@ Event = dict[str, Any]
 Pause = Callable[[], AbstractContextManager[None]]
 _MOST_PROMPT_BYTES = 10_000_000
 _RECONNECTIONS = 5
+
+
+class CtrlC:
+    """Until the daemon has said what it started, Ctrl-C could not stop that. So it waits; a second one still exits."""
+
+    is_waiting = False
+
+    @classmethod
+    def hold(cls, client: Client) -> None:
+        client.address()  # while the daemon starts there is nothing to stop
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a script's background job ignores it
+            signal.signal(signal.SIGINT, cls._pressed)
+
+    @classmethod
+    def release(cls) -> None:
+        """To be called where a KeyboardInterrupt stops the work."""
+        if signal.getsignal(signal.SIGINT) == cls._pressed:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        if cls.is_waiting:
+            cls.is_waiting = False
+            raise KeyboardInterrupt
+
+    @classmethod
+    def _pressed(cls, *_: object) -> None:
+        cls.is_waiting = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def prompt_text(text: str, directory: str | None) -> str:
@@ -51,6 +78,7 @@ class Follower:
     def until_done(self, show: Callable[[Event], None], pause: Pause, whole_team: bool = False) -> None:
         """`pause` clears the way for a question. `whole_team` waits until all that the turns set going has ended."""
         try:
+            CtrlC.release()
             self._follow(show, pause, whole_team)
         except KeyboardInterrupt:
             with pause():

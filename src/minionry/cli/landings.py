@@ -7,7 +7,7 @@ from typing import Any
 
 from minionry.cli import output
 from minionry.cli.client import Client
-from minionry.cli.following import Follower
+from minionry.cli.following import CtrlC, Follower
 from minionry.errors import MinionryError, count
 
 Ticket = dict[str, Any]
@@ -30,6 +30,7 @@ class Escort(Follower):
     def wait(self) -> list[Ticket]:
         """Ctrl-C takes them out of the queue."""
         try:
+            CtrlC.release()
             self._until_ended()
         except KeyboardInterrupt:
             print("\nCancelling. The work stays where it is.", file=sys.stderr)

@@ -16,11 +16,36 @@ from minionry.errors import MinionryError
 
 
 def main() -> None:
-    status = _run()
-    with suppress(OSError):
+    _prepare_streams()
+    status = 1
+    try:
+        outcome = _run()
         sys.stdout.flush()
+        status = outcome
+    except BrokenPipeError:
+        pass  # the reader has had enough
+    except OSError as error:
+        message = f"cannot use {error.filename or 'a file or the output'}: {error.strerror or error}"
+        with suppress(OSError):
+            _report(message, "check the path and its disk", "--json" in sys.argv)
+            sys.stdout.flush()
+    with suppress(OSError):
         sys.stderr.flush()
     os._exit(status)  # tidying the interpreter up would add a tenth to a quick command
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # it is closed, and print would send stderr's text to stdout
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+def _report(message: str, hint: str, as_json: bool) -> None:
+    output.error(message, hint)
+    if as_json:
+        print(json.dumps({"error": message, "hint": hint}))
 
 
 def _run() -> int:
@@ -43,19 +68,14 @@ def _run() -> int:
             print(json.dumps(result.value))
         elif result.text:
             print(result.text)
-        sys.stdout.flush()
+        sys.stdout.flush()  # here, where Ctrl-C can end the wait for a slow reader
     except UsageError as error:
         parser(name).error(str(error))
     except MinionryError as error:
-        output.error(error.message, error.hint)
-        if args.json:
-            print(json.dumps({"error": error.message, "hint": error.hint}))
+        _report(error.message, error.hint, args.json)
         return 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains again as it exits
-        return 1
     return int(result.failed)
 
 

@@ -63,6 +63,10 @@ def parse(name: str, rest: list[str]) -> argparse.Namespace:
     rest, verbatim = rest[:end], rest[end + 1 :]
     args = parser(name).parse_args(rest) if "--" in rest else parser(name).parse_intermixed_args(rest)
     args.verbatim = verbatim
+    for (option, *_), declared in (*COMMANDS[name][1], *COMMON):
+        # It may be a script's unset variable, which must not come to mean the current directory.
+        if declared.get("metavar") in ("DIR", "PATH") and getattr(args, declared.get("dest", option.lstrip("-"))) == "":
+            parser(name).error(f"{option} is empty")
     return args
 
 

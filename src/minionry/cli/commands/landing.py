@@ -6,6 +6,7 @@ from typing import Any
 from minionry.cli import landings, output
 from minionry.cli.client import Client
 from minionry.cli.command import Result, UsageError, argument, command, flag
+from minionry.cli.following import CtrlC
 from minionry.errors import count
 
 
@@ -73,6 +74,8 @@ def land(args: Namespace, client: Client) -> Result:
         return Result(
             tickets, output.table([[each["name"], each["error"] or landings.outcome(each)] for each in tickets])
         )
+    if not args.detach:
+        CtrlC.hold(client)
     if args.undo:
         tickets = [client.post("/api/landings/undo", name=name) for name in args.names or [None]]
     else:

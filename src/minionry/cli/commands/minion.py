@@ -8,7 +8,7 @@ from typing import Any
 from minionry.cli import output, transcript
 from minionry.cli.client import Client, quoted
 from minionry.cli.command import EVERYWHERE, NAME, TRAITS, Result, UsageError, argument, command, flag, traits
-from minionry.cli.following import Follower, prompt_text
+from minionry.cli.following import CtrlC, Follower, prompt_text
 from minionry.errors import MinionryError
 
 _APPROVAL = argument("--id", metavar="ID", help="which request, if it has several (default: the oldest)")
@@ -29,8 +29,6 @@ def new(args: Namespace, client: Client) -> Result:
     """make a minion"""
     if args.worktree and args.dir is not None:
         raise UsageError("--dir and --worktree exclude each other")
-    if args.dir == "":
-        raise UsageError("--dir is empty")
     where = {"working_directory": args.dir, "worktree": args.worktree}
     minion = client.post("/api/minions", name=args.name, **traits(args), **where)
     made = output.visible(f"Made {minion['name']} ({minion['agent']}) in {minion['working_directory']}")
@@ -82,7 +80,10 @@ def log(args: Namespace, client: Client) -> Result:
 )
 def send(args: Namespace, client: Client) -> Result:
     """send a minion a message; a busy one gets it after its turn"""
-    sent = client.post(_route(args, "/send"), text=prompt_text(args.text, args.directory))
+    text = prompt_text(args.text, args.directory)
+    if args.wait:
+        CtrlC.hold(client)
+    sent = client.post(_route(args, "/send"), text=text)
     minion = sent["minion"]
     if not args.wait:
         turn = client.get(f"/api/turns/{sent['turn']}")

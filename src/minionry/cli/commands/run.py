@@ -1,12 +1,10 @@
 """`minionry run`."""
 
 import math
-import signal
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 from minionry.cli import diffs, landings, output
@@ -23,7 +21,7 @@ from minionry.cli.command import (
     starting_in_words,
     traits,
 )
-from minionry.cli.following import Event, Follower, prompt_text
+from minionry.cli.following import CtrlC, Event, Follower, prompt_text
 from minionry.errors import MinionryError, count
 
 _SHOWN_LINES = 6
@@ -57,21 +55,19 @@ def run(args: Namespace, client: Client) -> Result:
 
             board = screen.enter_context(Board())
         pause = board.pause if board else nullcontext
-        with _interruptions_held() as interrupted:
-            started = client.post("/api/runs", prompts=prompts, **traits(args), **starting(args))
-            jobs = started["jobs"]
-            running = [job for job in jobs if job["turn"]]
-            if args.land:
-                names = [job["workspace"]["id"] for job in running]
-                tickets = client.post("/api/landings", names=names, squash=args.squash, after_turn=True)
-                for job, ticket in zip(running, tickets, strict=True):
-                    job["landing"] = ticket
+        CtrlC.hold(client)
+        started = client.post("/api/runs", prompts=prompts, **traits(args), **starting(args))
+        jobs = started["jobs"]
+        running = [job for job in jobs if job["turn"]]
+        if args.land:
+            names = [job["workspace"]["id"] for job in running]
+            tickets = client.post("/api/landings", names=names, squash=args.squash, after_turn=True)
+            for job, ticket in zip(running, tickets, strict=True):
+                job["landing"] = ticket
         follower = Follower(client, args, {job["turn"]: job["minion"] for job in running}, started["after"])
         with pause():
             _announce(args, running, started["notes"])
-        if interrupted:
-            follower.stop()
-        elif args.detach:
+        if args.detach and not CtrlC.is_waiting:
             results = [_result(job, "running" if job["turn"] else "failed") for job in jobs]
             return Result(results, _detached(results), failed=len(running) < len(jobs))
         for job in running if board else []:
@@ -102,22 +98,6 @@ def run(args: Namespace, client: Client) -> Result:
     notes += [] if args.json else [note for note in _conflicts(client, results) if note not in said]
     is_failure = bool(failed) or any(ticket["status"] != "landed" for ticket in tried)
     return Result(results, "" if args.json else _summary(results), notes, is_failure)
-
-
-@contextmanager
-def _interruptions_held() -> Iterator[list[int]]:
-    """Until the daemon has said which minions it started, Ctrl-C could not stop them. A second one still exits."""
-    held: list[int] = []
-
-    def hold(number: int, _: object) -> None:
-        held.append(number)
-        signal.signal(signal.SIGINT, previous)
-
-    previous = signal.signal(signal.SIGINT, hold)
-    try:
-        yield held
-    finally:
-        signal.signal(signal.SIGINT, previous)
 
 
 def _announce(args: Namespace, running: list[Job], notes: list[str]) -> None:

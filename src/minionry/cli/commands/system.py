@@ -8,7 +8,7 @@ from argparse import Namespace
 from contextlib import ExitStack, suppress
 
 from minionry.cli import output
-from minionry.cli.client import Client
+from minionry.cli.client import Client, Unreachable
 from minionry.cli.command import Result, UsageError, argument, command, flag
 from minionry.errors import MinionryError, count
 
@@ -73,12 +73,15 @@ def down(args: Namespace, client: Client) -> Result:
         if address := client.known_address():
             with ExitStack() as files:
                 published = files.enter_context(open(client.home.address, "rb")) if address.pid else None
-                client.post("/api/shutdown", project=None)
+                Client(None, address).post("/api/shutdown", project=None)  # looking again could start a daemon
                 if published:
                     fcntl.flock(published, fcntl.LOCK_SH)  # the daemon holds it until its process has ended
             return Result(address.describe(), "Stopped the daemon.")
-    except MinionryError:
-        if os.environ.get("MINIONRY_URL", "").strip() or not signal_daemon(client.home):
+    except (MinionryError, FileNotFoundError) as error:
+        may_have_gone = isinstance(error, Unreachable | FileNotFoundError)  # as when another command stopped it
+        if os.environ.get("MINIONRY_URL", "").strip():
+            raise
+        if not signal_daemon(client.home) and not (may_have_gone and client.known_address() is None):
             raise
         return Result(nobody, "Stopped the daemon.")
     return Result(nobody, "Stopped the daemon." if signal_daemon(client.home) else "The daemon is not running.")

@@ -33,9 +33,9 @@ def state(terminal: "dict[str, Any]") -> str:
 def new(args: Namespace, client: Client) -> Result:
     """start your shell, or any program, in a new workspace"""
     if args.program:
-        raise UsageError(f"put -- before the command: minionry terminal new [NAME] -- {' '.join(args.program)}")
-    if args.dir == "":
-        raise UsageError("--dir is empty")
+        import shlex
+
+        raise UsageError(f"put -- before the command: minionry terminal new [NAME] -- {shlex.join(args.program)}")
     what = {"name": args.name, "command": args.verbatim, "working_directory": args.dir}
     terminal = client.post("/api/terminals", **what, **starting(args))
     made = output.visible(f"Started {terminal['name']} ({terminal['program']}) in {terminal['working_directory']}")

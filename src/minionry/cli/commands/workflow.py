@@ -20,7 +20,7 @@ from minionry.cli.command import (
     flag,
     starting,
 )
-from minionry.cli.following import prompt_text
+from minionry.cli.following import CtrlC, prompt_text
 from minionry.errors import MinionryError, count
 
 _MOST_BYTES = 10_000_000
@@ -117,14 +117,20 @@ def run(args: Namespace, client: Client) -> Result:
         raise UsageError("--jobs must be from 1 to 1000")
     options = {"name": args.file, "agent": args.agent, "jobs": args.jobs, "permissions": args.permissions}
     options["distributed"] = args.distributed
-    started = client.post("/api/execute-workflow", **_given(args, client), **options, **starting(args))
+    given = _given(args, client)
+    if not args.detach:
+        CtrlC.hold(client)
+    started = client.post("/api/execute-workflow", **given, **options, **starting(args))
     return executions.begun(args, client, client.get(f"/api/execution-state/{started['executionId']}"))
 
 
 @command("workflow retry", _ID, _DETACH)
 def retry(args: Namespace, client: Client) -> Result:
     """run again the tasks that failed or were skipped"""
-    return executions.begun(args, client, client.post(f"/api/retry-execution/{_chosen(args, client)}", project=None))
+    route = f"/api/retry-execution/{_chosen(args, client)}"
+    if not args.detach:
+        CtrlC.hold(client)
+    return executions.begun(args, client, client.post(route, project=None))
 
 
 @command("workflow wait", _ID)
