@@ -24,6 +24,7 @@ def test_a_minion_that_works_without_an_event_is_flagged_as_stuck(repo):
     repo.ok("minion", "new", "slow", "--agent", "shell", "--worktree")
     assert named(repo, "minions", "slow", "--stuck-after", "0")["flags"] == []
     repo.ok("minion", "send", "slow", "sleep 600")
+    eventually(lambda: named(repo, "minions", "slow")["state"] == "working")
     assert named(repo, "minions", "slow")["flags"] == []
     assert named(repo, "minions", "slow", "--stuck-after", "0")["flags"] == ["stuck"]
     assert named(repo, "workspaces", "slow")["state"] == "working"

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import psutil
@@ -15,7 +16,11 @@ def meet(tmp_path, mine, everyone):
 
 
 def test_three_prompts_run_at_once_each_in_its_own_worktree(repo, tmp_path):
-    before = {name: about for name, about in contents(repo.path).items() if not name.startswith(".git/")}
+    def checkout(copy):
+        """Git's folder is not even walked, since spares are being built in it."""
+        return contents(shutil.copytree(repo.path, tmp_path / copy, True, shutil.ignore_patterns(".git")))
+
+    before = checkout("before")
     results = repo.json("run", *(meet(tmp_path, name, "abc") for name in "abc"), "--agent", "shell")
     assert [result["status"] for result in results] == ["completed"] * 3
     assert [set(result["output"].split()) - {"README.md", "src"} for result in results] == [{f"{n}.txt"} for n in "abc"]
@@ -23,7 +28,7 @@ def test_three_prompts_run_at_once_each_in_its_own_worktree(repo, tmp_path):
         work = repo.user.at(result["workspace"]["path"])
         assert work.git("branch", "--show-current") == f"minionry/{result['name']}"
         assert result["diff"]["files"] == [{"path": f"{name}.txt", "added": 1, "deleted": 0, "old_path": None}]
-    assert {name: about for name, about in contents(repo.path).items() if not name.startswith(".git/")} == before
+    assert checkout("after") == before
 
 
 def test_the_table_has_diffstats_costs_and_the_next_command(repo):
@@ -99,9 +104,12 @@ def test_a_terminal_shows_what_each_is_doing_and_ctrl_c_stops_them(repo, tmp_pat
     assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
 
 
-def test_an_agents_text_cannot_act_on_the_terminal(repo):
+def test_an_agents_text_cannot_act_on_the_terminal(repo, tmp_path):
     nasty = r"printf '\033]0;title\007\033[2J[bold red]x[/nope]\233'"
-    with Screen(repo, "run", "--agent", "shell", f'{nasty} | tee "$({nasty} | tr -d /)"; sleep 0.3') as screen:
+    prompt = f'{nasty} | tee "$({nasty} | tr -d /)"; until test -e {tmp_path}/go; do sleep 0.02; done'
+    with Screen(repo, "run", "--agent", "shell", prompt) as screen:
+        screen.wait_for("[bold red]x[/nope]")  # in the live view
+        (tmp_path / "go").touch()
         assert screen.exit_status() == 0
         shown = screen.text()
     [name] = (minion["name"] for minion in repo.json("minion", "list"))

@@ -19,6 +19,11 @@ AWKWARD = [
 ]
 
 
+def has_run(folder):
+    """Unlike rglob, os.walk passes over a folder that goes meanwhile, as those of a spare in the making do."""
+    return any("ran" in folders + files for _, folders, files in os.walk(folder))
+
+
 def test_commands_options_choices_and_paths_complete_without_a_daemon(user, own_repo, shell):
     own_repo.write({"my docs/the task.md": "", "my file": ""})
     terminal = shell(own_repo)
@@ -54,7 +59,7 @@ def test_names_stay_text(repo, shell):
     assert terminal.completes('workflow run "files/a\t')[2:] == ["files/a b"]
     if terminal.name == "bash":  # it stops after the backslash that both names go on with
         assert terminal.completes("workflow run files/l\t$\t")[2:] == ["files/l$(touch ran)"]
-    assert not list(repo.path.rglob("ran")) and b"]0;title" not in terminal.shown
+    assert not has_run(repo.path) and b"]0;title" not in terminal.shown
 
 
 def test_cd_goes_to_a_workspace_and_back(shared_user, tmp_path, shell):
@@ -69,7 +74,7 @@ def test_cd_goes_to_a_workspace_and_back(shared_user, tmp_path, shell):
     assert terminal.after("cd src; minionry cd") == (0, repo.path)
     assert terminal.after("cd ..; minionry -C the* cd auth") == (0, auth.path)
     assert terminal.after("minionry workspace nonsense") == (2, auth.path)
-    assert b"nowhere" in terminal.shown and not list(tmp_path.rglob("ran"))
+    assert b"nowhere" in terminal.shown and not has_run(tmp_path)
 
 
 def test_cd_without_the_function_says_how_to_get_it(repo):
