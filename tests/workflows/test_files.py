@@ -11,6 +11,7 @@ from minionry.workflows import reading
 from minionry.workflows.deliverables import file_name
 from minionry.workflows.format import Task, json_schema
 from tests.support.model_server import ModelServer, Say
+from tests.support.team import with_settings
 from tests.workflows.support import files, saved, shell
 
 ONE = {"name": "One", "tasks": [{"id": "a", "title": "A", "position": {"x": 1.5}}], "viewport": [1, None, "ü"]}
@@ -167,6 +168,13 @@ def test_a_plan_is_corrected_until_it_is_valid_and_shown_but_never_run(user, own
     assert f"touch {tmp_path}/ran" in shown and "make \\x1b[2Jtest" in shown
     assert json.loads((own_repo / ".minionry/workflows/ship-it.json").read_text()) == good
     assert not (tmp_path / "ran").exists() and own_repo.json("workflow", "history") == []
+
+
+def test_planning_is_refused_once_the_budget_is_spent(user, own_repo):
+    with_settings(user, "[project_budget]\ntokens = 100")
+    for _ in ("between two tries", "before the first"):
+        assert "raise project_budget" in own_repo.fails("workflow", "plan", "ship the app")
+    assert own_repo.json("minion", "list") == []
 
 
 def test_the_published_schema_is_todays():

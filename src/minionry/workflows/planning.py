@@ -12,6 +12,7 @@ from minionry.agents import catalog
 from minionry.errors import Fault, MinionryError
 from minionry.git import execution_work
 from minionry.handwritten import read_user_file
+from minionry.minions import budgets
 from minionry.minions.conversation import Conversation
 from minionry.minions.driver import Manner
 from minionry.minions.records import Origin
@@ -75,16 +76,20 @@ async def draft(minions: Minions, place: Place, goal: str, agent: str | None) ->
         )
         try:
             async with asyncio.timeout(_SECONDS):
-                return await _converse(conversation, prompt, place)
+                return await _converse(minions, conversation, prompt, place)
         except TimeoutError as error:
             raise MinionryError(f"{traits.agent} gave no plan in {_SECONDS // 60} minutes", "try again") from error
         finally:
             await minions.archive(conversation)
 
 
-async def _converse(conversation: Conversation, prompt: str, place: Place) -> tuple[dict[str, Any], Workflow]:
+async def _converse(
+    minions: Minions, conversation: Conversation, prompt: str, place: Place
+) -> tuple[dict[str, Any], Workflow]:
     minion, problems = conversation.minion, ""
     for _ in range(_TRIES):
+        # The turn would otherwise pause, and its caller wait in silence for the time limit.
+        await budgets.require_left(minions.ledger, minions.limits(), minion.project, minion)
         reply = await conversation.ask(prompt, place.git.environment)
         if failure := turns.failure_of(reply):
             raise MinionryError(f"{minion.agent} could not draft a workflow: {failure}", reply.hint or "try again")
