@@ -137,8 +137,10 @@ def has_work(database: Engine) -> bool:
 
 async def halt() -> None:
     """No workflow is alive. DBOS has put its own threads in the place of the loop's, and now ends them."""
+    # It drops the calls that no thread has taken up yet. They are taken in order, and none comes after this one.
+    last = asyncio.get_running_loop().run_in_executor(None, lambda: None)
     provide_threads()
-    await asyncio.sleep(0.05)  # it drops the calls that no thread has taken up yet
+    await last
     await asyncio.to_thread(DBOS.destroy)
 
 
