@@ -100,7 +100,7 @@ def test_a_setup_that_a_crash_interrupts_is_ended_and_its_tree_goes(user, own_re
     assert own_repo.json("workspace", "list") == []
     assert not is_running(tmp_path / "pid")
     eventually(lambda: own_repo.worktrees() == [own_repo.path])
-    assert list((user.home / "worktrees").iterdir()) == []
+    eventually(lambda: list((user.home / "worktrees").iterdir()) == [])
 
 
 def test_a_resumed_turn_without_credentials_pauses_until_a_command_brings_them(user, own_repo, tmp_path):

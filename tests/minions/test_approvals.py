@@ -5,11 +5,13 @@ import pytest
 from tests.support.machine import eventually
 from tests.support.screen import Screen
 
+UNDER_WAY = ("working", "queued")
+
 
 def asks(repo, prompt, name="m"):
     """Send a prompt. Returns what it asks for, or None if the turn ends without asking."""
     repo.ok("minion", "send", name, prompt)
-    shown = eventually(lambda: (now := repo.json("minion", "show", name))["state"] != "working" and now)
+    shown = eventually(lambda: (now := repo.json("minion", "show", name))["state"] not in UNDER_WAY and now)
     return shown["approvals"][0] if shown["approvals"] else None
 
 

@@ -40,16 +40,22 @@ def test_kills_at_random_moments_repeat_no_finished_task_and_lose_no_event(user,
     chance, log, size = random.Random(int(os.environ.get("MINIONRY_TEST_SEED", "1"))), tmp_path / "log", 8 * CRASHES
     work = f"echo $MINIONRY_TASK >> {log}; sleep 0.05; echo once >> $MINIONRY_TASK.txt"
     tasks = [shell(n, work, *chance.sample(range(n)[-6:], min(n, 2))) for n in range(size)]
-    execution, runs = start(own_repo, tasks, "--jobs", 3), {}
-    for _ in range(CRASHES):
-        before = len(lines(log)) if log.exists() else 0
+    execution, runs, begun = start(own_repo, tasks, "--jobs", 3), {}, []
+
+    def completed():
+        with closing(sqlite3.connect(user.home / "minionry.db")) as database:
+            return [name for (name,) in database.execute("SELECT id FROM execution_tasks WHERE state = 'completed'")]
+
+    for crash in range(CRASHES):
         if chance.random() < 0.8 and len(runs) < size - 3:
-            lines(log, at_least=before + 1)
+            lines(log, at_least=len(begun) + 1)
+        if crash == CRASHES - 1:  # on a slow machine, every kill so far may have come before the first task's end
+            eventually(completed)
         time.sleep(chance.random() * 0.4)
         user.kill_daemon()
-        with closing(sqlite3.connect(user.home / "minionry.db")) as database:
-            for (name,) in database.execute("SELECT id FROM execution_tasks WHERE state = 'completed'"):
-                runs.setdefault(name, lines(log).count(name))
+        begun = log.read_text().split() if log.exists() else []
+        for name in completed():
+            runs.setdefault(name, begun.count(name))
         own_repo.ok("up", "--no-browser")
     state = wait(own_repo, execution)
     assert state["status"] == "completed" and files(own_repo, state) == {f"{n}.txt": "once" for n in range(size)}

@@ -7,7 +7,7 @@ from minionry.workflows.prompts import verdict_in
 from tests.support.machine import eventually
 from tests.support.model_server import ModelServer, Run, Say, Write
 from tests.support.real_agents import REAL_AGENTS, agent_environment
-from tests.workflows.support import events, files, run, shell, start, task, verdict, wait
+from tests.workflows.support import events, files, run, shell, start, task, until, verdict, wait
 
 
 def reviewed(name, command, *steps, **fields):
@@ -109,7 +109,7 @@ def test_candidates_run_at_once_and_the_best_that_passes_is_kept(user, own_repo,
         user.configure(f'[agents.local]\nmodel = "openai:scripted"\nbase_url = "{model.url}/v1"\n')
         for number, (passed, score) in enumerate([(True, 60), (False, 99), (True, 80)], 1):
             model.when(f"+candidate {number}", Say(json.dumps({"passed": passed, "score": score})))
-        meet = f"touch {tmp_path}/$MINIONRY_CANDIDATE; until cat {tmp_path}/1 {tmp_path}/2 {tmp_path}/3; do :; done"
+        meet = "; ".join([f"touch {tmp_path}/$MINIONRY_CANDIDATE", *(until(tmp_path / other) for other in "123")])
         work = f"{meet}; echo candidate $MINIONRY_CANDIDATE > $MINIONRY_CANDIDATE.txt"
         state = run(own_repo, [shell("a", work, candidates=3, successCriteria="Good", qcAgent={"agent": "local"})])
     assert files(own_repo, state) == {"3.txt": "candidate 3"}

@@ -31,7 +31,8 @@ def test_a_task_does_not_wait_for_a_slow_one_that_it_does_not_need(repo, tmp_pat
 
 def test_no_more_tasks_run_at_once_than_jobs(repo, tmp_path):
     log = tmp_path / "log"
-    run(repo, [shell(n, f"echo 1 >> {log}; sleep 0.3; echo -1 >> {log}") for n in range(6)], "--jobs", 2)
+    meet = f"until test $(wc -l < {log}) -ge 2; do sleep 0.02; done"
+    run(repo, [shell(n, f"echo 1 >> {log}; {meet}; sleep 0.3; echo -1 >> {log}") for n in range(6)], "--jobs", 2)
     steps = list(map(int, lines(log)))
     assert max(sum(steps[:end]) for end in range(len(steps))) == 2
 
