@@ -113,15 +113,15 @@ def test_an_added_line_cannot_pose_as_a_removed_one():
     assert diffs.coloured("+a\u2028-b\n").count("\n") == 0
 
 
-def test_the_trash_asks_again_about_what_came_while_it_asked(repo):
+def test_emptying_the_trash_spares_what_came_while_it_asked(repo):
     repo.workspace("old"), repo.workspace("new").write({"work": "precious"})
     repo.ok("workspace", "remove", "old")
     with Screen(repo, "trash", "empty") as screen:
         screen.wait_for("Delete 1 removed workspace")
         repo.ok("workspace", "remove", "new", "--force")
-        screen.type("y\nn\n")
-        assert screen.exit_status() == 1 and "Delete 2 removed workspaces" in screen.text()
-    assert len(repo.json("trash", "list")) == 2
+        screen.type("y\n")
+        assert screen.exit_status() == 0
+    assert [each["name"] for each in repo.json("trash", "list")] == ["new"]
 
 
 def interrupted_while_asking(repo, *words):

@@ -71,8 +71,9 @@ class Journal:
             return found
         raise MinionryError(f'there is no execution "{execution[:80]}"', "minionry workflow history", Fault.NOT_FOUND)
 
-    def latest(self, project: str | None, limit: int, offset: int = 0) -> list[Execution]:
+    def latest(self, project: str | None, limit: int, offset: int = 0, status: Status | None = None) -> list[Execution]:
         query = _EXECUTIONS.order_by(executions.c.started.desc()).limit(limit).offset(offset)
+        query = query.where(executions.c.status == status) if status else query
         return self._store.records(Execution, query.where(executions.c.project == project) if project else query)
 
     def delete(self, execution: Execution) -> None:

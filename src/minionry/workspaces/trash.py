@@ -225,8 +225,11 @@ class Trash:
         self._sizes.pop(row.id, None)
         self._locks.pop(row.id, None)
 
-    def empty(self, project: str | None, name: str | None = None) -> list[TrashRow]:
+    def empty(self, project: str | None, name: str | None, ids: list[str] | None) -> list[TrashRow]:
         rows = self.rows(project) if name is None else [self.find(project, name)]
+        if ids is not None:
+            wanted = set(ids)
+            rows = [row for row in rows if row.id in wanted]
         failures = []
         for row in rows:
             try:

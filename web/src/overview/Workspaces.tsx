@@ -35,10 +35,12 @@ export function Workspaces({ project }: { project: Project }) {
   const trash = useTrash().data?.filter((each) => each.project === project.id) ?? [];
   if (!project.git_directory) return <NoRepository project={project} title="Workspaces" />;
 
-  function purge(what: string, name?: string) {
+  function purge(what: string, entries: { id: string }[]) {
     attempt(async () => {
       if (await host.confirm(`Delete ${what} for good?`, "This cannot be undone. Branches stay.", "Delete"))
-        await answer(api.POST("/api/trash/empty", { body: { project: project.path, name } }));
+        await answer(
+          api.POST("/api/trash/empty", { body: { project: project.path, ids: entries.map((each) => each.id) } }),
+        );
     });
   }
 
@@ -65,7 +67,7 @@ export function Workspaces({ project }: { project: Project }) {
             variant="soft"
             color="gray"
             disabled={!trash.length}
-            onClick={() => purge(count(trash.length, "item"))}
+            onClick={() => purge(count(trash.length, "item"), trash)}
           >
             Empty the trash
           </Button>
@@ -90,7 +92,7 @@ export function Workspaces({ project }: { project: Project }) {
               </Button>
               <Menu
                 label={`Actions for ${item.name}`}
-                items={[{ label: "Delete for good", danger: true, act: () => purge(item.name, item.id) }]}
+                items={[{ label: "Delete for good", danger: true, act: () => purge(item.name, [item]) }]}
               />
             </li>
           ))}

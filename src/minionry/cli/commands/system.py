@@ -100,7 +100,7 @@ def status(args: Namespace, client: Client) -> Result:
         raise UsageError("--stuck-after must be 0 or more")
     state = client.get("/api/status", measure=args.measure, stuck_after=args.stuck_after)
     state["url"] = client.address().url
-    state["executions"] = [each for each in client.get("/api/executions")["executions"] if each["status"] == "running"]
+    state["executions"] = client.get("/api/executions", status="running", limit=1000)["executions"]
     if args.json:
         return Result(state)
 

@@ -51,9 +51,12 @@ def timeline(args: Namespace, client: Client) -> Result:
 def inbox(args: Namespace, client: Client) -> Result:
     """show the comms for you that you have not read, and mark them read"""
     comms = client.get("/api/comms", project=_project(args, client), unread=True)
+    notes = []
     if comms:
         client.post("/api/comms/read", ids=[comm["id"] for comm in comms])
-    return Result(comms, "\n\n".join(map(_in_full, comms)) or "Nothing unread.")
+        if client.get("/api/comms", project=_project(args, client), unread=True):
+            notes.append("more are unread: run this again")
+    return Result(comms, "\n\n".join(map(_in_full, comms)) or "Nothing unread.", notes)
 
 
 @command(

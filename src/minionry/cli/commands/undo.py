@@ -31,17 +31,14 @@ def list_trash(args: Namespace, client: Client) -> Result:
 def empty_trash(args: Namespace, client: Client) -> Result:
     """delete this project's removed workspaces for good; unmerged branches stay"""
     project = None if args.all else client.project
-    agreed: set[str] = set()
-    while output.can_ask(args) and not args.yes and args.name is None:
-        # More may have been removed while the question waited, and the answer was not about that.
+    ids = None
+    if output.can_ask(args) and not args.yes and args.name is None:
         items = client.get("/api/trash", project=project)
-        if agreed.issuperset(item["id"] for item in items):
-            break
-        agreed.update(item["id"] for item in items)
+        ids = [item["id"] for item in items]  # the answer is not about what is removed while the question waits
         amount = f"{count(len(items), 'removed workspace')} ({output.size(sum(item['size'] for item in items))})"
-        if not output.confirm(f"Delete {amount} for good?"):
+        if items and not output.confirm(f"Delete {amount} for good?"):
             return Result([], "Nothing was deleted.", failed=True)
-    deleted = client.post("/api/trash/empty", project=project, name=args.name)
+    deleted = client.post("/api/trash/empty", project=project, name=args.name, ids=ids)
     return Result(deleted, f"Deleted {count(len(deleted), 'removed workspace')} for good.")
 
 

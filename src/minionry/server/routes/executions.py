@@ -155,9 +155,10 @@ def list_executions(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     offset: Annotated[int, Query(ge=0, lt=2**63)] = 0,
     workflow: bool = False,
+    status: Status | None = None,
 ) -> ExecutionList:
     """The newest first; without `project`, those of all projects. `workflow` adds each one's document."""
-    found = app.executions.journal.latest(project, limit + 1, offset)
+    found = app.executions.journal.latest(project, limit + 1, offset, status)
     summaries = [_summary(app, execution, workflow) for execution in found[:limit]]
     return ExecutionList(executions=summaries, has_more=len(found) > limit)
 

@@ -52,6 +52,7 @@ class Removing(Asking):
 
 class Emptying(Asking):
     name: Text | None = Field(default=None, description="One entry. Default: the project's; with no project, all.")
+    ids: list[Text] | None = Field(default=None, description="Only these of them, such as those that the user saw.")
 
 
 class DiffWithPatch(Diff):
@@ -122,7 +123,7 @@ def list_trash(app: Services, project: ProjectId) -> list[TrashItem]:
 @router.post("/trash/empty")
 async def empty_trash(app: Services, body: Emptying) -> list[TrashRow]:
     """Delete for good. Branches stay."""
-    return await asyncio.to_thread(app.workspaces.trash.empty, await body.project_id(app), body.name)
+    return await asyncio.to_thread(app.workspaces.trash.empty, await body.project_id(app), body.name, body.ids)
 
 
 @router.get("/checkpoints/{name}")
