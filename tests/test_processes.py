@@ -72,7 +72,7 @@ def test_ending_a_tree_ends(start, script):
 
 def test_a_process_may_clean_up_before_it_ends(start, tmp_path, monkeypatch):
     monkeypatch.setattr("minionry.processes._GRACE_SECONDS", 60)
-    tree, _ = start(f"trap 'echo tidy > \"{tmp_path}/note\"; exit' TERM; sleep 600 & echo $$; wait")
+    tree, _ = start(f"trap 'echo tidy > \"{tmp_path}/note\"; exit' TERM; {REPORT} & wait")
     started = time.monotonic()
 
     tree.end()
