@@ -67,6 +67,18 @@ def test_kills_at_random_moments_repeat_no_finished_task_and_lose_no_event(user,
     assert own_repo.git("branch", "--format=%(refname:short)").split() == [state["branch"], "trunk"]
 
 
+def test_a_workspace_that_a_crash_left_without_a_record_leaves_no_branch(user, own_repo, tmp_path):
+    waiting = f"git branch --show-current >> {tmp_path}/log; {until(tmp_path / 'go')}"
+    first = [shell(name, f"touch {name}; git switch --detach") for name in "ab"]  # so that "c" gets a new one
+    start(own_repo, [*first, shell("c", waiting, "a", "b")])
+    [branch] = lines(tmp_path / "log")
+    user.kill_daemon()
+    with closing(sqlite3.connect(user.home / "minionry.db")) as database, database:
+        database.execute("DELETE FROM workspaces")
+        database.execute("UPDATE executions SET status = 'failed'")  # so that recovery gets to it first
+    eventually(lambda: branch not in str(own_repo.json("workspace", "list")) + own_repo.git("branch"))
+
+
 def test_a_command_that_follows_an_execution_outlasts_the_daemon(user, own_repo, tmp_path):
     file = saved(own_repo, [shell("a", f"echo x >> {tmp_path}/log; {until(tmp_path / 'go')}; echo a > a.txt")])
     with own_repo.start("workflow", "run", file, "--json") as client:

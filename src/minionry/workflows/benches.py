@@ -128,6 +128,8 @@ class Benches:
         workspaces, execution, checkout = self._workspaces, self._execution, self._execution.setting.directory
         git = Git(checkout, self._context.environment)
         place = Place(workspaces.projects.get(execution.project), git, None, checkout)
+        if commit != execution.setting.base:  # or a crash could leave the branch as a merge's only ref, and so for good
+            repository.set_ref(git, f"{execution.refs}/starts/{commit}", commit)
         workspace = workspaces.create(place, Start(commit, execution.setting.target), self._stem + secrets.token_hex(3))
         workspaces.supply.pool(execution.project).lent[workspace.id] = time.time()
         self._context.notes.update(dict.fromkeys(workspace.notes))
