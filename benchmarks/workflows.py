@@ -11,7 +11,7 @@ import httpx
 import psutil
 
 from benchmarks import inputs
-from benchmarks.harness import Bench, bench, choose, cpu_seconds, megabytes, ms
+from benchmarks.harness import Bench, bench, choose, ms
 
 _TASKS, _WIDTH = 40, 8
 _IDEAL_SECONDS = _TASKS / _WIDTH
@@ -157,20 +157,6 @@ def cancel() -> None:
         print(f"\n{_WIDTH} tasks {status} in {ms(time.perf_counter() - began)}, with {left} processes left")
 
 
-def idle() -> None:
-    with bench() as scratch:
-        daemon = scratch.daemon()
-        before = megabytes(daemon)
-        load_engine(scratch)
-        time.sleep(6)
-        used = cpu_seconds(daemon)
-        time.sleep(20)
-        share = (cpu_seconds(daemon) - used) / 20
-        print(f"\nIdle with DBOS loaded: {share:.2%} of a core, {megabytes(daemon):.0f} MB ({before:.0f} MB before)")
-
-
 if __name__ == "__main__":
-    for part in choose(
-        {part.__name__: part for part in (handoff, django, linux, script, scale, streams, cancel, idle)}
-    ):
+    for part in choose({part.__name__: part for part in (handoff, django, linux, script, scale, streams, cancel)}):
         part()
