@@ -65,8 +65,10 @@ def commit_work(workspaces: Workspaces, workspace: Workspace, message: str | Non
         return False
     text = f"Merge {workspace.target or 'new commits'} into {workspace.branch or workspace.name}" if merging_ else ""
     git = Git(git.directory, workspaces.environment(workspace, git.environment))
-    mask = Mask().learn(workspaces.home, git.environment, git.directory, included_files(workspaces.home, git.directory))
-    text, git = text or message or _message(mask(task), paths), without_model_keys(git)
+    if task:
+        included = included_files(workspaces.home, git.directory)
+        task = Mask().learn(workspaces.home, git.environment, git.directory, included)(task)
+    text, git = text or message or _message(task, paths), without_model_keys(git)
     # A hook may run code that an agent wrote, so it is confined; and the sandbox hides the keys that sign.
     hooked = advancing.has_commit_hooks(git)
     steps = [(advancing.commit_command(git, text, hooked), hooked)]

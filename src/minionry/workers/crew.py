@@ -98,7 +98,7 @@ class Crew:
         return job.model_copy(update={"refs": known, "config": config.model_dump(include=_FOR_WORKERS)})
 
     async def _push(self, context: Context, commit: str, tell: Tell) -> str:
-        ref = f"{context.execution.refs}/starts/{commit}"
+        ref = context.execution.start_ref(commit)
         await persistently(
             partial(_remote(context).push, commit, ref), PATIENTLY, context.stop, partial(self._hold_up, tell)
         )

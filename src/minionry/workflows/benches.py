@@ -129,7 +129,7 @@ class Benches:
         git = Git(checkout, self._context.environment)
         place = Place(workspaces.projects.get(execution.project), git, None, checkout)
         if commit != execution.setting.base:  # or a crash could leave the branch as a merge's only ref, and so for good
-            repository.set_ref(git, f"{execution.refs}/starts/{commit}", commit)
+            repository.set_ref(git, execution.start_ref(commit), commit)
         workspace = workspaces.create(place, Start(commit, execution.setting.target), self._stem + secrets.token_hex(3))
         workspaces.supply.pool(execution.project).lent[workspace.id] = time.time()
         self._context.notes.update(dict.fromkeys(workspace.notes))

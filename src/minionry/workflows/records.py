@@ -104,6 +104,10 @@ class Execution(Record):
     def refs(self) -> str:
         return f"{REFS}/{self.id}"
 
+    def start_ref(self, commit: str) -> str:
+        """It holds a commit from which a task starts."""
+        return f"{self.refs}/starts/{commit}"
+
 
 class Attempt(Shown):
     """One candidate's try at a task."""
